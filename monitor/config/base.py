@@ -1,0 +1,40 @@
+"""What every section of the settings is made of."""
+
+import math
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+MINUTE, HOUR, DAY = 60, 3_600, 86_400
+
+_UNITS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_SHORT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhdw]?)\s*")
+
+
+def duration(value: Any) -> Any:
+    """Seconds, from ISO 8601 or from text such as `5m` and `30d`."""
+    if not isinstance(value, str):
+        return value
+    if short := _SHORT.fullmatch(value):
+        return float(short[1]) * _UNITS[short[2]]
+    try:
+        return TypeAdapter(timedelta).validate_python(value).total_seconds()
+    except ValidationError:
+        raise ValueError("a duration is seconds, ISO 8601, or like 5m, 24h and 30d") from None
+
+
+Duration = Annotated[float, Field(ge=0, lt=math.inf), BeforeValidator(duration)]
+Span = Annotated[float, Field(gt=0, lt=math.inf), BeforeValidator(duration)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    """A table of the settings file. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+    def overridden_by(self, other: Self) -> Self:
+        """A copy that takes from `other` just the keys that were set there."""
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})

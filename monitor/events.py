@@ -1,0 +1,209 @@
+"""The events that come in, and the batch they travel in.
+
+A message is validated once, into a plain dict. These schemas check types and sizes; checks on
+the numbers themselves are cheaper in columns, and live in `pipeline.scoring`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Required, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    TypeAdapter,
+    ValidationError,
+)
+from typing_extensions import TypedDict
+
+MAX_MESSAGE_BYTES = 1_048_576
+MAX_ID_LENGTH = 512
+MAX_NAME_LENGTH = 200
+MAX_MEMBERS = 1_000
+MAX_CLASSES = 50_000
+
+_IN_ORDER = Field(union_mode="left_to_right")
+_Number = Annotated[int, Field(strict=True, gt=-(10**40), lt=10**40), AfterValidator(str)]
+_Text = Annotated[str, Field(strict=True)]
+
+Id = Annotated[Annotated[_Text, Field(min_length=1, max_length=MAX_ID_LENGTH)] | _Number, _IN_ORDER]
+Name = Annotated[Annotated[_Text, Field(max_length=MAX_NAME_LENGTH)] | _Number, _IN_ORDER]
+Version = Annotated[Name | Annotated[StrictFloat, AfterValidator(str)], _IN_ORDER]
+Time = Annotated[StrictFloat | datetime, _IN_ORDER]
+Answer = Annotated[_Text | StrictBool | StrictInt | StrictFloat, _IN_ORDER]
+Source = Literal["feedback", "outcome", "review"]
+
+_Vector = Annotated[list[StrictFloat], Field(max_length=MAX_CLASSES, fail_fast=True)]
+_ByClass = Annotated[dict[Name, StrictFloat], Field(max_length=MAX_CLASSES)]
+_MEMBERS = Field(min_length=1, max_length=MAX_MEMBERS, fail_fast=True)
+
+
+class Prediction(TypedDict, total=False):
+    """One model's output for one request. Null means absent.
+
+    Once decoded, `confidence` is a number, and `text` remains only where no confidence could be
+    read from it.
+    """
+
+    id: Required[Id]
+    model: Required[Name]
+    version: Version | None
+    time: Time | None
+    segment: Name | None
+    classes: Annotated[list[Name], Field(max_length=MAX_CLASSES, fail_fast=True)] | None
+    member_names: Annotated[list[Name], _MEMBERS] | None
+    answer: Answer | None
+    decision: Literal["answer", "abstain"] | None
+    penalty: Annotated[float, Field(ge=0)] | None
+    context: Any
+    label: Answer | None
+    correct: bool | None
+    members: (
+        Annotated[
+            Annotated[list[_Vector | None], _MEMBERS]
+            | Annotated[list[StrictFloat | None], _MEMBERS]
+            | Annotated[list[_ByClass | None], _MEMBERS],
+            _IN_ORDER,
+        ]
+        | None
+    )
+    probs: Annotated[_Vector | _ByClass, _IN_ORDER] | None
+    probability: StrictFloat | None
+    votes: Annotated[list[Answer | None], _MEMBERS] | None
+    confidence: Annotated[StrictFloat | _Text, _IN_ORDER] | None
+    text: _Text | None
+
+
+class Label(TypedDict, total=False):
+    """The outcome of a request."""
+
+    id: Required[Id]
+    model: Name | None
+    label: Answer | None
+    correct: bool | None
+    time: Time | None
+    source: Source | None
+    prediction: Prediction | None
+
+
+PREDICTION = TypeAdapter(Prediction)
+LABEL = TypeAdapter(Label)
+
+#: A prediction holds exactly one of these, unless it is an abstention.
+OUTPUT_FIELDS = ("members", "probs", "probability", "votes", "confidence", "text")
+
+#: Why a message was refused. The set is closed because it labels a metric.
+Cause = Literal["json", "schema", "probability", "label", "time", "limit", "format"]
+
+#: Where a message came from, in its reader's own terms: a Kafka offset, or a file and line.
+Origin = Any
+
+
+class Reject(NamedTuple):
+    """A refused message. `detail` is a sentence for a person, and never quotes `context`."""
+
+    origin: Origin
+    cause: Cause
+    detail: str
+
+
+class Refusal(ValueError):
+    """Raised about one message, and caught where its origin is known."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(detail)
+        self.cause: Cause = cause
+        self.detail = detail
+
+
+E = TypeVar("E", Prediction, Label)
+
+
+@dataclass(slots=True)
+class Rows(Generic[E]):
+    """Events in order of arrival, in three lists of one length.
+
+    A stamp is when the event arrived, in Unix seconds: its Kafka timestamp, or the clock of a
+    replay. It stands in for a missing `time`.
+    """
+
+    events: list[E] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    stamps: list[float] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def append(self, event: E, origin: Origin, stamp: float) -> None:
+        self.events.append(event)
+        self.origins.append(origin)
+        self.stamps.append(stamp)
+
+    def between(self, start: int, stop: int) -> "Rows[E]":
+        return Rows(self.events[start:stop], self.origins[start:stop], self.stamps[start:stop])
+
+
+@dataclass(slots=True)
+class Batch:
+    """Decoded messages that are counted together, or not at all."""
+
+    predictions: Rows[Prediction] = field(default_factory=Rows)
+    labels: Rows[Label] = field(default_factory=Rows)
+    rejects: list[Reject] = field(default_factory=list)
+
+
+def is_label(event: Mapping[str, Any]) -> bool:
+    """Tell a label from a prediction where the two are mixed, as in a file."""
+    if event.get("decision") is not None or any(event.get(f) is not None for f in OUTPUT_FIELDS):
+        return False
+    return event.get("label") is not None or event.get("correct") is not None
+
+
+def seconds(time: float | datetime) -> float:
+    """Unix seconds of an event's `time`. No zone means UTC."""
+    if isinstance(time, datetime):
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return time
+
+
+def iso(time: float) -> str:
+    """Unix seconds as the ISO 8601 text that outgoing events and reports carry."""
+    return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
+
+
+_SHAPES = {
+    "id": "text or a whole number",
+    "time": "ISO 8601 or Unix seconds",
+    "members": "a list of probability vectors, of maps by class, or of probabilities",
+    "probs": "a list of probabilities, or a map of them by class",
+    "votes": "a list of text or numbers",
+    "confidence": 'a number, or a percentage such as "85%"',
+    "answer": "text, a number, true or false",
+    "label": "text, a number, true or false",
+}
+
+
+def explain(error: ValidationError) -> Refusal:
+    """Turn pydantic's report, which has an entry for each arm of a union, into one cause."""
+    problems = error.errors(include_url=False, include_context=False, include_input=False)
+    first = problems[0]
+    if first["type"] in ("json_invalid", "json_type", "string_unicode") and not first["loc"]:
+        return Refusal("json", first["msg"])
+    if not first["loc"]:
+        return Refusal("schema", "an event must be a JSON object")
+    path = first["loc"][: 2 if first["loc"][0] == "prediction" else 1]
+    name = ".".join(map(str, path))
+    for problem in problems:
+        if problem["loc"][: len(path)] == path and problem["type"].endswith("too_long"):
+            return Refusal("limit", f"{name}: {problem['msg']}")
+    if first["type"] == "missing":
+        return Refusal("schema", f"{name} is missing")
+    if path[-1] in _SHAPES and not first["type"].endswith("too_short"):
+        return Refusal(
+            "time" if path[-1] == "time" else "schema", f"{name} must be {_SHAPES[str(path[-1])]}"
+        )
+    return Refusal("schema", f"{name}: {first['msg']}")
