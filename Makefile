@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEED ?= 1
+
+.PHONY: demo test lint services chaos
+
+demo: .venv/.runtime ## Simulated live traffic with an incident. Needs no services.
+	@$(BIN)/monitor demo
+
+test: lint ## Lint, types and all tests. Fetches Kafka, Redis and Prometheus into .services/.
+	$(BIN)/pytest --durations=10
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+services: .venv/.runtime ## Kafka and Redis on their usual loopback ports, until Ctrl-C.
+	@$(BIN)/python -m tests.services
+
+chaos: .venv/.dev ## A million events through real workers, while everything round them fails.
+	$(BIN)/python -m benchmarks.chaos --seed $(SEED)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Python 3.11 or later is needed: name it with make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.runtime

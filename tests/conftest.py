@@ -1,0 +1,52 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.services import Deployment, Kafka, Missing, Redis
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """Where a program is missing, say what to install in place of a traceback."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(Missing):
+        report.longrepr = str(call.excinfo.value)
+    return report
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """A broker shared by all tests. One that stops a broker starts its own."""
+    with Kafka(tmp_path_factory.mktemp("kafka")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    """A Redis shared by all tests, each of which keeps to a prefix of its own."""
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server.url
+
+
+@pytest.fixture
+def deploy(tmp_path, kafka, redis_url):
+    """Makes a `Deployment` on the shared servers, and ends its workers after the test."""
+    with ExitStack() as stack:
+
+        def make(kafka=kafka, redis_url=redis_url, **settings):
+            return stack.enter_context(Deployment(tmp_path, kafka, redis_url, **settings))
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets, which are not part of the repository."""
+    folder = os.environ.get("CONFIDENCE_MONITOR_DATA")
+    if not folder and not os.environ.get("CI"):
+        pytest.skip("set CONFIDENCE_MONITOR_DATA to the folder of real data sets")
+    if not folder or not Path(folder).is_dir():
+        pytest.fail(f"CONFIDENCE_MONITOR_DATA names no folder: {folder!r}", pytrace=False)
+    return Path(folder).resolve()

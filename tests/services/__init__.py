@@ -1,0 +1,22 @@
+"""Real servers on loopback, for the tests, the benchmarks and `make services`."""
+
+from tests.services.deployment import Deployment, Worker
+from tests.services.kafka import Kafka
+from tests.services.process import Server, free_port, http_get, wait_for
+from tests.services.servers import Alertmanager, Prometheus, Redis
+from tests.services.tools import Missing, tool
+
+__all__ = [
+    "Alertmanager",
+    "Deployment",
+    "Kafka",
+    "Missing",
+    "Prometheus",
+    "Redis",
+    "Server",
+    "Worker",
+    "free_port",
+    "http_get",
+    "tool",
+    "wait_for",
+]

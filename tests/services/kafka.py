@@ -1,0 +1,150 @@
+"""Apache Kafka as one KRaft node, with a few blocking calls for tests."""
+
+import asyncio
+import subprocess
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.errors import KafkaError
+
+from tests.services.process import Server, free_port, wait_for
+from tests.services.tools import kafka_classpath, tool
+
+_CLUSTER_ID = "Y29uZmlkZW5jZS1tb25pdA"
+
+
+class Kafka(Server):
+    """`listeners` adds ports by security protocol, such as `{"SASL_SSL": 9094}`."""
+
+    def __init__(self, folder, port=None, listeners=None, properties=None, format_options=()):
+        super().__init__(folder, port)
+        self.brokers = f"127.0.0.1:{self.port}"
+        self.format_options = format_options
+        controller = f"127.0.0.1:{free_port()}"
+        ports = {"PLAINTEXT": self.port, **(listeners or {})}
+        public = ",".join(f"{protocol}://127.0.0.1:{port}" for protocol, port in ports.items())
+        self.properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{public},CONTROLLER://{controller}",
+            "advertised.listeners": public,
+            "listener.security.protocol.map": ",".join(
+                ["CONTROLLER:PLAINTEXT", *(f"{protocol}:{protocol}" for protocol in ports)]
+            ),
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "log.cleaner.dedupe.buffer.size": 2**21,
+            "log.index.size.max.bytes": 2**20,
+            **(properties or {}),
+        }
+
+    def command(self):
+        java = [tool("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        java += ["-cp", kafka_classpath()]
+        config = self.folder / "server.properties"
+        config.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
+        if not (self.folder / "data").exists():
+            storage = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", config]
+            subprocess.run([*java, *storage, *self.format_options], check=True, capture_output=True)
+        self._starts = self.log.count("Kafka Server started")
+        return [*java, "kafka.Kafka", config]
+
+    def ready(self):
+        return self.log.count("Kafka Server started") > self._starts
+
+    def admin(self, call):
+        """The result of `await call(client)`, on an admin client."""
+
+        async def run():
+            async with _closing(AIOKafkaAdminClient(bootstrap_servers=self.brokers)) as client:
+                return await call(client)
+
+        return asyncio.run(run())
+
+    def create_topics(self, *names, partitions=1, config=None):
+        topics = [NewTopic(name, partitions, 1, topic_configs=config) for name in names]
+        self.admin(lambda client: client.create_topics(topics))
+        wait_for(lambda: all(len(self.partitions(name)) for name in names), "the new topics")
+
+    def add_partitions(self, topic, total):
+        self.admin(lambda client: client.create_partitions({topic: NewPartitions(total)}))
+        wait_for(lambda: len(self.partitions(topic)) == total, "the new partitions")
+
+    def delete_topic(self, topic):
+        self.admin(lambda client: client.delete_topics([topic]))
+        wait_for(lambda: not self.partitions(topic), "the topic to go")
+
+    def partitions(self, topic):
+        [found] = self.admin(lambda client: client.describe_topics([topic]))
+        return [TopicPartition(topic, number) for number in range(len(found["partitions"]))]
+
+    def committed(self, group):
+        try:
+            offsets = self.admin(lambda client: client.list_consumer_group_offsets(group))
+        except KafkaError as error:
+            if not error.retriable:
+                raise
+            return {}
+        return {partition: entry.offset for partition, entry in offsets.items()}
+
+    def end_offsets(self, *topics):
+        partitions = [partition for topic in topics for partition in self.partitions(topic)]
+
+        async def run():
+            async with AIOKafkaConsumer(bootstrap_servers=self.brokers) as consumer:
+                consumer.assign(partitions)
+                return await consumer.end_offsets(partitions)
+
+        return asyncio.run(run())
+
+    def produce(self, topic, values, **options):
+        """Publish bytes (None is a tombstone), dealt to the partitions in turn."""
+
+        async def run():
+            producer = AIOKafkaProducer(bootstrap_servers=self.brokers, linger_ms=5, **options)
+            async with producer:
+                count = len(await producer.partitions_for(topic))
+                sent = [
+                    await producer.send(topic, value, None if value else b"", index % count)
+                    for index, value in enumerate(values)
+                ]
+                await asyncio.gather(*sent)
+
+        asyncio.run(run())
+
+    def read(self, topic):
+        """Every record that a topic holds now."""
+        partitions = self.partitions(topic)
+
+        async def run():
+            records = []
+            async with AIOKafkaConsumer(
+                bootstrap_servers=self.brokers, auto_offset_reset="earliest", fetch_max_wait_ms=50
+            ) as consumer:
+                consumer.assign(partitions)
+                for partition, end in (await consumer.end_offsets(partitions)).items():
+                    while await consumer.position(partition) < end:
+                        fetched = await consumer.getmany(partition, timeout_ms=1000)
+                        records += fetched.get(partition, [])
+            return records
+
+        return asyncio.run(run()) if partitions else []
+
+
+@asynccontextmanager
+async def _closing(client):
+    try:
+        await client.start()
+        yield client
+    finally:
+        await client.close()
