@@ -42,14 +42,19 @@ class Source(NamedTuple):
     path: str = ""  # of the program in the Debian package, where it isn't usr/bin/NAME
     conda: str | None = None
     prefer_conda: bool = False
+    data: str = ""  # a folder that Debian's build expects at a fixed place
 
+
+_TEMPLATES = "usr/share/prometheus/alertmanager"
 
 SOURCES = {
     "redis-server": Source("redis-server", conda="redis-server"),
     "prometheus": Source("prometheus", conda="prometheus"),
     "promtool": Source("prometheus", conda="prometheus"),
-    "alertmanager": Source("prometheus-alertmanager", "usr/bin/prometheus-alertmanager"),
-    "amtool": Source("prometheus-alertmanager"),
+    "alertmanager": Source(
+        "prometheus-alertmanager", "usr/bin/prometheus-alertmanager", data=_TEMPLATES
+    ),
+    "amtool": Source("prometheus-alertmanager", data=_TEMPLATES),
     "chromium": Source("chromium", "usr/lib/chromium/chromium"),
     "docker-compose": Source("docker-compose", conda="docker-compose", prefer_conda=True),
     "kubectl": Source("kubernetes-client", conda="kubernetes-client", prefer_conda=True),
@@ -101,25 +106,33 @@ def kafka_classpath():
     return str(home / "libs" / "*")
 
 
-def debian_root(name):
-    """The folder that stands for `/` to a program's Debian package."""
-    return HOME / "debian" / SOURCES[name].debian
-
-
 def _from_debian(name, source):
     if not (source.debian and shutil.which("apt-get")):
         return
-    root = debian_root(name)
+    root = HOME / "debian" / source.debian
     if not root.exists():
         _unpack(source.debian, root)
+    program = root / (source.path or f"usr/bin/{name}")
     libraries = [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]
     libraries += root.glob("usr/lib/*-linux-*/pulseaudio")
     _write_launcher(
         name,
-        root / (source.path or f"usr/bin/{name}"),
+        program,
+        _relocate(program, root, source.data) if source.data else "",
         LD_LIBRARY_PATH=os.pathsep.join(map(str, libraries)),
         PYTHONPATH=str(root / "usr/lib/python3/dist-packages"),
     )
+
+
+def _relocate(program, root, data):
+    """Point the unpacked program at its unpacked data, whose path Debian compiles in.
+
+    The new path must be as long as the old, so it goes through a descriptor. Returns the shell
+    line that opens it.
+    """
+    old = f"/{data}".encode()
+    program.write_bytes(program.read_bytes().replace(old, b"/proc/self/fd/9".ljust(len(old), b"/")))
+    return f"exec 9<{shlex.quote(str(root / data))}\n"
 
 
 def _unpack(package, root):
@@ -150,11 +163,11 @@ def _from_conda(name, source):
     _write_launcher(name, prefix / "bin" / name, PATH=f"{prefix / 'bin'}:{os.environ['PATH']}")
 
 
-def _write_launcher(name, program, **environment):
+def _write_launcher(name, program, prelude="", **environment):
     exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in environment.items())
     launcher = HOME / "bin" / name
     launcher.parent.mkdir(exist_ok=True)
-    launcher.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(program))} "$@"\n')
+    launcher.write_text(f'#!/bin/sh\n{prelude}{exports}exec {shlex.quote(str(program))} "$@"\n')
     launcher.chmod(0o755)
 
 
