@@ -1,9 +1,109 @@
 """How users' messages and files are read."""
 
-from typing import Literal
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+from typing_extensions import TypeAliasType
 
 from monitor.config.base import Section
 
+Format = Literal[
+    "native",
+    "confluent",
+    "openai",
+    "openai-logprobs",
+    "huggingface",
+    "huggingface-top",
+    "open-inference",
+    "label-studio",
+]
 
-class Inputs(Section):
+FieldName = Literal[
+    "id", "model", "version", "time", "segment", "classes", "member_names", "answer", "decision",
+    "penalty", "context", "label", "correct", "members", "probs", "probability", "votes",
+    "confidence", "text", "source", "prediction",
+]  # fmt: skip
+
+#: Where a field's value is: one path or column, or a list or map that gathers several.
+Template = TypeAliasType("Template", "str | list[Template] | dict[str, Template]")
+
+_Words = tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...]
+
+
+class Words(Section):
+    """Names that an LLM's reply may use, besides the English and Russian ones."""
+
+    answer: _Words = ()
+    confidence: _Words = ()
+    decision: _Words = ()
+    abstain: _Words = ()
+
+
+class Source(Section):
+    """How one topic or file is read."""
+
+    format: Format = "native"
+    payload: str = ""
+    tensor: str = ""
+    fields: dict[FieldName, Template] = Field(default_factory=dict)
+    constants: dict[FieldName, Any] = Field(default_factory=dict)
+
     confidence_scale: Literal[1, 100] = 1
+    logits: bool = False
+    words: Words = Words()
+    date_order: Literal["day-first", "month-first"] | None = None
+    time_format: str = ""
+    encoding: str = "utf-8-sig"
+
+    @field_validator("confidence_scale", mode="before")
+    @classmethod
+    def _from_environment(cls, scale: Any) -> Any:
+        return int(scale) if scale in ("1", "100") else scale
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("not a text encoding that Python knows") from None
+        return encoding
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether messages have to be rearranged before they are events."""
+        return bool(
+            self.format != "native"
+            or self.payload
+            or self.fields
+            or self.constants
+            or self.date_order
+            or self.time_format
+        )
+
+
+#: These describe one kind of message, so the labels topic and named files don't inherit them.
+_SHAPE = {"format", "payload", "tensor", "fields", "constants"}
+
+
+class Inputs(Source):
+    """How the predictions topic and files are read, and the sources that differ from that."""
+
+    labels: Source = Source()
+    files: dict[str, Source] = Field(default_factory=dict)
+
+    def for_labels(self) -> Source:
+        return self._inherited_by(self.labels)
+
+    def for_file(self, path: str) -> Source:
+        """The first pattern that matches the file's path, or its name, wins."""
+        for pattern, source in self.files.items():
+            if fnmatchcase(path, pattern) or fnmatchcase(PurePath(path).name, pattern):
+                return self._inherited_by(source)
+        return self
+
+    def _inherited_by(self, source: Source) -> Source:
+        shared = {key: getattr(self, key) for key in Source.model_fields.keys() - _SHAPE}
+        return Source(**shared).overridden_by(source)

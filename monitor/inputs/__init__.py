@@ -1,0 +1,1 @@
+"""Turns messages and files, as users have them, into validated events."""

@@ -1,0 +1,81 @@
+"""Opens a file, a gzip file or standard input, and reads its lines in blocks."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, cast
+
+from monitor.events import MAX_MESSAGE_BYTES, Refusal
+
+BLOCK_ROWS = 4_096
+_BLOCK_CHARACTERS = 8_000_000
+
+#: Stands in for a line that is over the limit, and was never held whole.
+OVERSIZED = "\0oversized\n"
+
+
+class UnreadableFile(Exception):
+    """Nothing can be read from a file. The message is one line, and names the file."""
+
+
+class File:
+    """An open input that knows how much of it has been read. A pipe has the size 0."""
+
+    def __init__(self, name: str) -> None:
+        self.name = "<stdin>" if name == "-" else name
+        try:
+            stream: Any = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
+            self.raw = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
+            self.magic: bytes = self.raw.peek(4)[:4]
+            self.size = os.fstat(stream.fileno()).st_size if name != "-" else 0
+        except OSError as error:
+            raise self.unreadable(error.strerror or str(error)) from None
+        #: Why reading stopped early, if it did.
+        self.damage: Refusal | None = None
+        self.lines_read = 0
+        #: Columns that no field is read from, known once a table's header has been.
+        self.ignored: list[str] = []
+
+    def unreadable(self, cause: str) -> UnreadableFile:
+        return UnreadableFile(f"{self.name}: {cause}")
+
+    @property
+    def done(self) -> int:
+        return self.raw.tell() if self.size and not self.raw.closed else self.size
+
+    def close(self) -> None:
+        if self.name != "<stdin>":
+            self.raw.close()
+
+    def blocks(self, encoding: str) -> Iterator[list[str]]:
+        """Lines with their endings. Bytes that don't decode are kept, as lone surrogates."""
+        zipped = self.magic.startswith(b"\x1f\x8b")
+        binary = cast(IO[bytes], gzip.GzipFile(fileobj=self.raw)) if zipped else self.raw
+        text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
+        read_line = partial(text.readline, MAX_MESSAGE_BYTES + 2)
+        block: list[str] = []
+        size = 0
+        try:
+            for line in iter(read_line, ""):
+                size += len(line)
+                if size > MAX_MESSAGE_BYTES and len(line) > MAX_MESSAGE_BYTES + 1:
+                    while line and line[-1] not in "\r\n":
+                        line = read_line()
+                    line = OVERSIZED
+                block.append(line)
+                if len(block) == BLOCK_ROWS or size > _BLOCK_CHARACTERS:
+                    self.lines_read += len(block)
+                    yield block
+                    block, size = [], 0
+        except (EOFError, OSError, zlib.error, UnicodeError) as error:
+            if not block and not self.lines_read:
+                raise self.unreadable(str(error)) from None
+            self.damage = Refusal("format", f"the rest of the file can't be read: {error}")
+        self.lines_read += len(block)
+        if block:
+            yield block

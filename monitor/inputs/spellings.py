@@ -1,0 +1,129 @@
+"""Numbers, truth values and times, as people write them. Each parser raises ValueError."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from monitor.config.inputs import Source
+from monitor.events import seconds
+
+#: What databases, R and spreadsheets write in an empty cell.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n"})
+
+TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "да", "истина"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "нет", "ложь"), False),
+}
+
+_NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d{2})(?!\d)")
+_COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")
+_UTC_OFFSET = re.compile(r"\b(?:UTC|GMT)(?=[+-]\d)")
+_LAST_SECOND = 1e11  # The year 5138. A greater number counts fractions of a second.
+
+
+def quoted(value: str) -> str:
+    """A user's value, short and printable, for a message."""
+    return repr(value if len(value) <= 40 else value[:40] + "…")
+
+
+def number(text: str, scale: int = 1) -> float:
+    """A number with a decimal point or comma, out of `scale` unless it is a percentage."""
+    digits = text.strip()
+    if digits.endswith("%"):
+        digits, scale = digits[:-1], 100
+    with suppress(ValueError):
+        return float(digits.replace(",", ".").replace("−", "-")) / scale
+    raise ValueError(f"{quoted(text)} is not a number")
+
+
+def truth(text: str) -> bool:
+    try:
+        return TRUTH[text.casefold()]
+    except KeyError:
+        raise ValueError(f"{quoted(text)} is not true/false, yes/no or 1/0") from None
+
+
+class Times:
+    """Reads times into Unix seconds. It never guesses which of day and month comes first."""
+
+    def __init__(self, source: Source) -> None:
+        self._format = source.time_format
+        self.order = source.date_order
+
+    def learn(self, samples: list[str]) -> None:
+        """Settle the order of day and month, if some dates allow one order and none the other."""
+        orders = {_only_order(sample.strip()) for sample in samples} - {None}
+        if self.order is None and len(orders) == 1:
+            self.order = orders.pop()
+
+    def read(self, value: Any) -> Any:
+        """Unix seconds. A value that is neither text nor a number is left to validation."""
+        if self._format and isinstance(value, str | int):
+            try:
+                return seconds(datetime.strptime(str(value), self._format))
+            except (ValueError, re.error):
+                raise ValueError(f"{quoted(str(value))} does not fit inputs.time_format") from None
+        if isinstance(value, str):
+            return self._text(value)
+        return _unix(value) if type(value) in (int, float) else value
+
+    def _text(self, text: str) -> float:
+        if not _COMPACT_DATE.fullmatch(text):
+            with suppress(ValueError):
+                return _unix(float(text.replace(",", ".")))
+        if not text.isdigit():
+            with suppress(ValueError):
+                return seconds(datetime.fromisoformat(text))
+        date = _NUMERIC_DATE.match(text)
+        if date and int(date[1]) != int(date[3]):
+            only = _only_order(text)
+            if self.order is None:
+                raise ValueError(
+                    f"{quoted(text)} needs the order of day and month: "
+                    'set inputs.date_order to "day-first" or "month-first"'
+                )
+            if only and only != self.order:
+                raise ValueError(f"{quoted(text)} is not {self.order}, as the other dates are")
+        return _spelled_out(text, day_first=bool(date) and self.order == "day-first")
+
+
+def _unix(time: float) -> float:
+    """Seconds, from seconds, milliseconds, microseconds or nanoseconds."""
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if abs(time) < _LAST_SECOND * per_second:
+            return time / per_second
+    raise ValueError("the number is not a Unix time")
+
+
+def _only_order(text: str) -> Any:
+    """The order that a date such as 31/01/2026 or 05.01.2026 must be in, or None."""
+    date = _NUMERIC_DATE.match(text)
+    if not date:
+        return None
+    if int(date[3]) > 12:
+        return "month-first"
+    return "day-first" if int(date[1]) > 12 or date[2] == "." else None
+
+
+def _spelled_out(text: str, day_first: bool) -> float:
+    from dateutil import parser
+
+    def zone(name: str | None, offset: int | None) -> Any:
+        if name and offset is None:
+            raise ValueError(name)  # CST and IST each name several zones.
+        return offset or UTC
+
+    # dateutil reads GMT+3 as POSIX does, three hours west, and fills in missing parts of a date.
+    plain = _UTC_OFFSET.sub("", text[:100])
+    with suppress(ValueError, ArithmeticError):
+        one, other = (
+            seconds(parser.parse(plain, default, dayfirst=day_first, tzinfos=zone))
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+        )
+        if one == other:
+            return one
+    raise ValueError(
+        f"{quoted(text)} is not a whole date in UTC or with a numeric offset: "
+        "write ISO 8601, or set inputs.time_format"
+    )

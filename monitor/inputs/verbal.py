@@ -1,0 +1,190 @@
+"""Reads the answer, the confidence and the decision out of an LLM's reply.
+
+Only labelled values count, so a number in the reasoning is never taken for the confidence. Every
+pattern here either starts at a fixed mark or is bounded, which keeps the time linear in the text.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from pydantic_core import from_json
+
+from monitor.config.inputs import Words
+
+_BUILT_IN = Words(
+    answer=("answer", "final answer", "my answer", "best guess", "guess", "ответ",
+            "итоговый ответ", "окончательный ответ", "мой ответ"),
+    confidence=("confidence", "confidence level", "confidence score", "final confidence",
+                "overall confidence", "my confidence", "certainty", "уверенность",
+                "уровень уверенности", "степень уверенности", "моя уверенность"),
+    decision=("decision", "final decision", "решение"),
+    abstain=("abstain", "abstained", "abstention", "refuse", "decline", "pass", "skip",
+             "воздержаться", "воздерживаюсь", "воздержусь", "воздержание", "отказ", "отказаться",
+             "отказываюсь", "пропустить", "не отвечать"),
+)  # fmt: skip
+_ANSWERING = ("answer", "ответ", "отвеч")
+
+_THOUGHT = re.compile(r"<(/?)(?:think|thinking|thought|reasoning|scratchpad)>", re.IGNORECASE)
+
+# A quoted key and its value. Matching every pair, wanted or not, steps over the text of strings.
+_PAIR = re.compile(
+    r"""(?:"([^"\n]{1,60}+)"|'([^'\n]{1,60}+)') \s{0,40}+ : \s{0,40}+
+        (?: "((?:[^"\\]++|\\.)*+)"? | '((?:[^'\\\n]++|\\.)*+)'?
+          | ((?:[^\s,{}\[\]"']|,(?=\d)|[ ]){1,80}+) )""",
+    re.VERBOSE | re.DOTALL,
+)
+
+_NUMBER = r"(?:\d{1,9}(?:[.,]\d{1,20})?+|[.,]\d{1,20})(?:e-\d{1,2})?+"
+_AMOUNT = re.compile(
+    rf"""[\s*_`"'«\[(~≈$]{{0,12}}+ (?:(?:about|around|approximately|около|примерно)\s)?
+        (?>({_NUMBER})) [\s*\\]{{0,3}}+
+        (?: (%|percent|per\ cent|процент\w*) | (?:/|out\ of|of|из)\s?((?>{_NUMBER}))%? )?+
+        (?! \d | [.,/]\d | \s?(?:[-–—]|to|or|до|или)\s?\.?\d | (?<=\d)[^\W_] )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_RANGE = re.compile(rf"\b[01](?:\.0)?%?\s?(?:[-–—]|\.\.|to|and|до)\s?({_NUMBER})|(?:of|из) (\d+)")
+_DECORATION = " \t\r*_`\"'«»"
+
+
+class Reply(NamedTuple):
+    answer: str | None
+    confidence: float | None
+    decision: Literal["answer", "abstain"] | None
+
+
+class _Mention(NamedTuple):
+    """A labelled value. `hint` is what stood in brackets after the label, such as `0-100`."""
+
+    field: str
+    value: str
+    hint: str = ""
+    in_prose: bool = False
+
+
+class ReplyReader:
+    """Reads replies that use the built-in field names or `words`. It never raises."""
+
+    def __init__(self, words: Words, scale: int = 1) -> None:
+        self._scale = scale
+        self._abstain = tuple(map(_plain, _BUILT_IN.abstain + words.abstain))
+        self._fields = {
+            _plain(name): field
+            for known in (_BUILT_IN, words)
+            for field in ("answer", "confidence", "decision")
+            for name in getattr(known, field)
+        }
+        names = "|".join(
+            "[ _]?".join(map(re.escape, name.split()))
+            for known in (_BUILT_IN, words)
+            for name in sorted(known.answer + known.confidence + known.decision, key=len)[::-1]
+        )
+        self._label = re.compile(
+            rf"""<(?P<tag>{names})>
+               | (?: (?P<line>^) (?:[^\w\n]|_){{0,40}}? (?:\d{{1,2}}[.)][ *_]{{1,4}})?
+                   | (?:[,;|(\[{{。，]|[.!?)\]/—–-][ ]|[ ][ ]|\t) [ *_]{{0,4}} )
+                 (?P<name>{names}) [ *_`]{{0,4}}+ (?:[(\[](?P<hint>[^)\]\n]{{1,40}}+)[)\]])?
+                 [ *_`]{{0,8}}+ (?: [:=：] | (?(line)(?:\||[-–—][ ]|\r?$)|(?!)) )""",
+            re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+        )
+
+    def read(self, text: str) -> Reply:
+        text = without_thoughts(text)
+        mentions = [*self._pairs(text)]
+        mentions += self._labelled(_PAIR.sub(self._unquoted, text))
+        stated = [self._confidence(mention) for mention in _of("confidence", mentions)]
+        answers = [_answer(mention.value) for mention in _of("answer", mentions)]
+        decisions = [self._decision(mention.value) for mention in _of("decision", mentions)]
+        return Reply(
+            answers[-1] if answers else None,
+            stated[-1] if stated else None,
+            decisions[-1] if decisions else None,
+        )
+
+    def _pairs(self, text: str) -> Iterator[_Mention]:
+        """The fields of JSON, even when it is cut short or quoted as Python would."""
+        for pair in _PAIR.finditer(text):
+            name, _, hint = (pair[1] or pair[2]).partition("(")
+            if field := self._fields.get(_plain(name)):
+                value = pair[3] or pair[4] or pair[5] or ""
+                if pair[3] and "\\" in value:
+                    with suppress(ValueError):
+                        value = from_json(f'"{value}"')
+                if not pair[0].endswith(tuple("\"'")) and pair.end() == len(text) and "{" in text:
+                    continue  # Cut off in the middle of the value.
+                yield _Mention(field, "" if pair[5] and value.strip() == "null" else value, hint)
+
+    @staticmethod
+    def _unquoted(pair: re.Match[str]) -> str:
+        """Stands in for a JSON pair, whose strings must not be searched for labelled lines."""
+        return pair[0] if pair[5] else '""'
+
+    def _labelled(self, text: str) -> Iterator[_Mention]:
+        """Fields written as `Name: value`, under a heading, or in a tag."""
+        labels = list(self._label.finditer(text))
+        ends = [label.start() for label in labels[1:]] + [len(text)]
+        for label, end in zip(labels, ends, strict=False):
+            value = text[label.end() : end].lstrip(_DECORATION + "\n").partition("\n")[0]
+            if label["tag"]:
+                value = value.partition("</")[0]
+            on_next_line = not text[label.end() : end].partition("\n")[0].strip(_DECORATION)
+            if on_next_line and (":" in value or re.match(r"\d+[.)] \w", value)):
+                value = ""  # This field is blank, and the next line is about something else.
+            if field := self._fields.get(_plain(label["tag"] or label["name"])):
+                in_prose = label["line"] is None and not label["tag"]
+                yield _Mention(field, value, label["hint"] or "", in_prose)
+
+    def _confidence(self, mention: _Mention) -> float | None:
+        amount = _AMOUNT.match(mention.value)
+        if not amount:
+            return None
+        value = _float(amount[1])
+        if amount[2]:
+            top = 100.0
+        elif amount[3]:
+            top = _float(amount[3])
+        elif hinted := _RANGE.search(mention.hint) or _RANGE.search(mention.value[:60]):
+            top = _float(hinted[1] or hinted[2])
+        else:
+            top = 100.0 if self._scale == 100 or "%" in mention.hint or value > 1 else 1.0
+        return value / top if top > 0 and value <= top else None
+
+    def _decision(self, value: str) -> Literal["answer", "abstain"] | None:
+        said = _plain(value[:80]).removeprefix("i")
+        if said.startswith(self._abstain) or _plain(value[:80]).startswith(self._abstain):
+            return "abstain"
+        return "answer" if said.startswith(_ANSWERING) else None
+
+
+def _of(field: str, mentions: list[_Mention]) -> list[_Mention]:
+    """A field's mentions. Those in the middle of a line count only if there are no others."""
+    found = [mention for mention in mentions if mention.field == field]
+    return [mention for mention in found if not mention.in_prose] or found
+
+
+def without_thoughts(text: str) -> str:
+    """Drop reasoning blocks. A chat template may have opened one, and a cut reply left one open."""
+    kept: list[str] = []
+    start: int | None = 0
+    for tag in _THOUGHT.finditer(text):
+        if tag[1]:
+            if start is not None:
+                kept.clear()
+            start = tag.end()
+        elif start is not None:
+            kept.append(text[start : tag.start()])
+            start = None
+    return "\n".join(kept if start is None else [*kept, text[start:]])
+
+
+def _answer(value: str) -> str | None:
+    return value.strip(_DECORATION + "|").rstrip(",;.").strip(_DECORATION) or None
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def _float(number: str) -> float:
+    return float(number.replace(",", "."))
