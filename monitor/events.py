@@ -7,7 +7,7 @@ the numbers themselves are cheaper in columns, and live in `pipeline.scoring`.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Required, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NamedTuple, Required, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -30,9 +30,18 @@ _IN_ORDER = Field(union_mode="left_to_right")
 _Number = Annotated[int, Field(strict=True, gt=-(10**40), lt=10**40), AfterValidator(str)]
 _Text = Annotated[str, Field(strict=True)]
 
-Id = Annotated[Annotated[_Text, Field(min_length=1, max_length=MAX_ID_LENGTH)] | _Number, _IN_ORDER]
-Name = Annotated[Annotated[_Text, Field(max_length=MAX_NAME_LENGTH)] | _Number, _IN_ORDER]
-Version = Annotated[Name | Annotated[StrictFloat, AfterValidator(str)], _IN_ORDER]
+# Numbers are accepted for these, and come out as text.
+if TYPE_CHECKING:
+    Id = str
+    Name = str
+    Version = str
+else:
+    Id = Annotated[
+        Annotated[_Text, Field(min_length=1, max_length=MAX_ID_LENGTH)] | _Number, _IN_ORDER
+    ]
+    Name = Annotated[Annotated[_Text, Field(max_length=MAX_NAME_LENGTH)] | _Number, _IN_ORDER]
+    Version = Annotated[Name | Annotated[StrictFloat, AfterValidator(str)], _IN_ORDER]
+
 Time = Annotated[StrictFloat | datetime, _IN_ORDER]
 Answer = Annotated[_Text | StrictBool | StrictInt | StrictFloat, _IN_ORDER]
 Source = Literal["feedback", "outcome", "review"]

@@ -1,0 +1,231 @@
+"""All the settings, and how one model's own are found."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+from pydantic_settings import SettingsError as SourceError
+
+from monitor.config.base import DAY, HOUR, Section, Span, duration
+from monitor.config.connections import Http, Kafka, Redis, Worker
+from monitor.config.drift import Baseline, Drift
+from monitor.config.inputs import Inputs
+from monitor.config.routing import Queue, Routing
+from monitor.events import Answer, Name, Source
+from monitor.stats.grid import RESOLUTION
+
+
+class SettingsError(ValueError):
+    """The settings can't be used. The message is one line, and names the key."""
+
+
+def _listed(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else [v.strip() for v in value.split(",")]
+
+
+Kept = Annotated[float, Field(ge=HOUR), BeforeValidator(duration)]
+
+
+class Calibration(Section):
+    bins: int = 15
+    binning: Literal["fixed", "quantile"] = "fixed"
+    min_labels: int = Field(30, ge=1)
+
+    @field_validator("bins")
+    @classmethod
+    def _fits_the_grid(cls, bins: int) -> int:
+        if bins < 1 or RESOLUTION % bins:
+            raise ValueError(f"must divide {RESOLUTION}, as 5, 10, 15, 20, 50 and 100 do")
+        return bins
+
+
+class Join(Section):
+    horizon: Span = DAY
+
+
+class Labels(Section):
+    trusted: Annotated[tuple[Source, ...], NoDecode, BeforeValidator(_listed)] = ("outcome",)
+    default: Answer | None = None
+    mature_after: Span | None = None
+
+
+class Retention(Section):
+    """How long each size of bucket is kept after it closes."""
+
+    minutes: Kept = 3 * HOUR
+    hours: Kept = 8 * DAY
+    days: Kept = 90 * DAY
+
+
+class Limits(Section):
+    models: int = Field(200, ge=1)
+    segments: int = Field(200, ge=1)
+    versions: int = Field(10, ge=1)
+    streams: int = Field(2_000, ge=1)
+    retire_after: Span = 7 * DAY
+    future: Span = DAY
+
+
+class SegmentOverrides(Section):
+    routing: Routing = Routing()
+
+
+class ModelOverrides(Section):
+    classes: tuple[Name, ...] | None = None
+    decision_threshold: float | None = Field(None, gt=0, lt=1)
+    routing: Routing = Routing()
+    labels: Labels = Labels()
+    baseline: Baseline = Baseline()
+    drift: Drift = Drift()
+    segments: dict[str, SegmentOverrides] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """The deployment's settings with one model's own laid over them."""
+
+    classes: tuple[str, ...] | None
+    decision_threshold: float | None
+    routing: Routing
+    labels: Labels
+    baseline: Baseline
+    drift: Drift
+    retention: Retention
+    segments: dict[str, Routing]
+
+    def routing_for(self, segment: str | None) -> Routing:
+        if segment is None or not self.segments:
+            return self.routing
+        return self.segments.get(segment) or self.segments.get(segment.lower(), self.routing)
+
+
+#: Figures that wait for labels to mature are summed from day buckets, not from the running total.
+_MATURE_HISTORY = 400 * DAY
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MONITOR_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        ser_json_inf_nan="strings",
+    )
+
+    kafka: Kafka = Kafka()
+    redis: Redis = Redis()
+    http: Http = Http()
+    worker: Worker = Worker()
+    inputs: Inputs = Inputs()
+    calibration: Calibration = Calibration()
+    join: Join = Join()
+    labels: Labels = Labels()
+    routing: Routing = Routing()
+    queues: dict[str, Queue] = {}
+    baseline: Baseline = Baseline()
+    drift: Drift = Drift()
+    retention: Retention = Retention()
+    limits: Limits = Limits()
+    models: dict[str, ModelOverrides] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _defaults_mature(self) -> Self:
+        for name, model in self._by_model.items():
+            if model.labels.default is not None and model.labels.mature_after is None:
+                where = "labels" if name is None else f"models.{name}.labels"
+                raise ValueError(f"{where}.default needs {where}.mature_after")
+        return self
+
+    def for_model(self, name: str) -> ModelSettings:
+        """Names from the environment arrive in lower case, so those match in any case."""
+        known = self._by_model
+        return known.get(name) or known.get(name.lower()) or known[None]
+
+    def all_routing(self) -> list[Routing]:
+        """Every set of routing rules that some request could fall under."""
+        models = self._by_model.values()
+        return [rule for model in models for rule in (model.routing, *model.segments.values())]
+
+    def queue(self, name: str) -> Queue:
+        return self.queues.get(name.lower()) or self.queues.get(name) or Queue()
+
+    def replace(self, **sections: Any) -> "Settings":
+        """A copy with some sections replaced. The environment isn't read again."""
+        return Settings.model_construct(
+            None, **{**{k: getattr(self, k) for k in Settings.model_fields}, **sections}
+        )
+
+    @cached_property
+    def _by_model(self) -> dict[str | None, ModelSettings]:
+        resolved: dict[str | None, ModelSettings] = {None: self._resolve([])}
+        for name in self.models:
+            spellings = dict.fromkeys([name, name.lower()])
+            resolved[name] = self._resolve([self.models[s] for s in spellings if s in self.models])
+        return resolved
+
+    def _resolve(self, layers: list[ModelOverrides]) -> ModelSettings:
+        own = ModelOverrides()
+        routing, labels, baseline, drift = self.routing, self.labels, self.baseline, self.drift
+        for layer in layers:
+            own = own.overridden_by(layer)
+            routing = routing.overridden_by(layer.routing)
+            labels = labels.overridden_by(layer.labels)
+            baseline = baseline.overridden_by(layer.baseline)
+            drift = drift.overridden_by(layer.drift)
+        segments: dict[str, Routing] = {}
+        for layer in layers:
+            for name, segment in layer.segments.items():
+                segments[name] = segments.get(name, routing).overridden_by(segment.routing)
+        kept = self.retention
+        if wait := labels.mature_after:
+            days = max(kept.days, _MATURE_HISTORY) + wait
+            kept = Retention(minutes=kept.minutes, hours=kept.hours + wait, days=days)
+        return ModelSettings(
+            own.classes, own.decision_threshold, routing, labels, baseline, drift, kept, segments
+        )
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """Read a TOML file, if there is one, and let the environment override it."""
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        return Settings(**written)
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not TOML in UTF-8: {error}") from None
+    except SourceError as error:
+        raise SettingsError(f"bad setting in the environment: {error}") from None
+    except ValidationError as error:
+        raise SettingsError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown setting {key}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else str(message)

@@ -1,0 +1,55 @@
+"""Everything that the metrics and the reports show, at one moment."""
+
+from dataclasses import dataclass
+
+from monitor.config import Settings
+from monitor.pipeline.figures import Figures
+from monitor.pipeline.policy import Policy
+from monitor.pipeline.streams import Seen, Stream
+from monitor.store import Rebuild
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A model, or one of its segments or versions. One that isn't `live` has retired."""
+
+    streams: tuple[Stream, ...]
+    seen: Seen
+    live: bool
+    windows: dict[str, Figures]
+    figures: Figures  # for the snapshot's own window
+
+
+@dataclass(frozen=True)
+class ModelView:
+    """`since` and `until` are the snapshot's window, grown to whole buckets; maybe infinite."""
+
+    name: str
+    since: float
+    until: float
+    whole: Scope
+    segments: dict[str, Scope]
+    versions: dict[str, Scope]
+
+
+@dataclass(frozen=True)
+class QueueView:
+    """A queue's budget, and the places taken in this clock hour."""
+
+    budget: int
+    reviews: int
+    audits: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: float
+    settings: Settings
+    window: str
+    events: dict[str, int]
+    labels_waiting: int
+    labels_never_joined: int
+    models: dict[str, ModelView]
+    queues: dict[str, QueueView]
+    policy: Policy
+    rebuilt: Rebuild | None

@@ -1,0 +1,61 @@
+"""How answers, class names and labels are compared."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from zlib import crc32
+
+#: A label in normal form: an integer, or text without case or surrounding space.
+Value = int | str
+
+_LONGEST = 96
+_BINARY = {"false": 0, "no": 0, "true": 1, "yes": 1}
+
+
+def normal(answer: str | bool | int | float) -> Value:
+    if isinstance(answer, str):
+        text = answer.strip().casefold()
+        if len(text) <= _LONGEST:
+            return text
+        return text[:32] + blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
+    if isinstance(answer, bool):
+        return "true" if answer else "false"
+    if abs(answer) < 2**63 and answer == int(answer):
+        return int(answer)
+    return normal(hex(answer) if isinstance(answer, int) else str(answer))
+
+
+def fingerprint(answer: str | bool | int | float) -> int:
+    """32 bits, never 0, that are the same for 3 and "3", and for "Paris" and " paris"."""
+    return crc32(str(normal(answer)).encode(errors="replace")) or 1
+
+
+def class_index(value: Value, k: int, names: Sequence[int], by_name_first: bool) -> int | None:
+    """The class among `k` that a label means. `names` are their fingerprints, if they have any.
+
+    An integer is an index and text is a name; either is tried as the other only if that fails.
+    A map has no order of its own, so against one even an integer is first tried as a name.
+    """
+    if names and (by_name_first or isinstance(value, str) or not 0 <= value < k):
+        name = fingerprint(value)
+        if name in names:
+            return names.index(name)
+    if isinstance(value, str):
+        if k == 2 and value in _BINARY:
+            return _BINARY[value]
+        if names or not (value.isascii() and value.isdigit()):
+            return None
+        value = int(value)
+    return value if 0 <= value < k else None
+
+
+@lru_cache(maxsize=64)
+def places(names: tuple[str, ...]) -> tuple[int, ...]:
+    """Each name's place in sorted order, so that sums line up however events order them."""
+    ranked = sorted(range(len(names)), key=lambda index: sort_key(names[index]))
+    return tuple(sorted(range(len(names)), key=ranked.__getitem__))
+
+
+def sort_key(name: str) -> tuple[int, str]:
+    """Alphabetical, but with numbers first and in their own order."""
+    return len(name) if name.isdigit() else 1 << 16, name.casefold()

@@ -1,0 +1,238 @@
+"""Joining predictions and labels by id, in either order.
+
+What a prediction counts as is a function of its request's record alone. When a record grows, the
+old verdict is taken back and the new one added, so the sums don't depend on the order of arrival.
+"""
+
+import math
+from typing import NamedTuple
+
+from monitor.events import Refusal
+from monitor.pipeline import records
+from monitor.pipeline.records import (
+    BARE,
+    DEPENDS_ON,
+    HEAD,
+    LABEL,
+    OWNER,
+    SHARING,
+    UNKNOWN,
+    Head,
+    StoredLabel,
+    Trait,
+)
+from monitor.pipeline.tables import SOURCES
+
+#: Predictions and labels under one id.
+MAX_ENTRIES = 500
+
+OUTCOME = SOURCES.index("outcome")
+_TIMED, _DEFAULTED = int(Trait.TIMED), int(Trait.DEFAULTED)
+_CARRIED, _SHADOWED = int(Trait.CARRIED), int(Trait.SHADOWED)
+_DECISION = int(Trait.ANSWERED | Trait.ABSTAINED)
+
+
+class Verdict(NamedTuple):
+    """What a prediction's labels come to."""
+
+    sources: int = 0  # a bit for each source that gave a usable label; 0 is no label
+    source: int = 0  # the winner's
+    correct: int = UNKNOWN
+    truth: int = UNKNOWN
+    delay: float = 0.0
+    unusable: int = 0
+
+
+_UNLABELLED = Verdict()
+
+
+class Request:
+    """A record, opened."""
+
+    __slots__ = ("labels", "predictions", "shared", "size")
+
+    def __init__(self, record: bytes) -> None:
+        self.predictions: list[tuple[bytes, Head]] = []
+        self.labels: list[StoredLabel] = []
+        self.shared: list[StoredLabel] = []
+        found = records.entries(record)
+        self.size = len(found)
+        for entry in found:
+            if entry[:2] == LABEL:
+                self.labels.append(records.unpack_label(entry))
+            else:
+                self.add(entry, records.head(entry))
+
+    def add(self, entry: bytes, head: Head) -> None:
+        self.predictions.append((entry, head))
+        if head.kind == SHARING:
+            value = records.own_value(entry, head)
+            self.shared.append(StoredLabel(OUTCOME, head.time, records.rank(value), UNKNOWN, value))
+
+    def scored(self) -> list[tuple[bytes, Head]]:
+        return [pair for pair in self.predictions if not pair[1].traits & _SHADOWED]
+
+    def verdict(self, entry: bytes, head: Head) -> Verdict:
+        best = own_verdict(head)
+        labels = self.labels + self.shared if head.kind == BARE else self.labels
+        if not labels:
+            return best
+        sources, unusable, leader = best.sources, 0, None
+        if head.kind != BARE:
+            leader = (
+                OUTCOME,
+                head.time,
+                records.rank(records.own_value(entry, head)),
+                head.correct,
+            )
+        names = records.names_in(entry[HEAD.itemsize :], head.classes, head.traits)
+        source, correct, truth, delay = best[1:5]
+        for label in labels:
+            if label.model and label.model != head.model:
+                continue
+            graded = UNKNOWN, UNKNOWN
+            if label.value is not None:
+                graded = records.grade(
+                    label.value, head.answer, head.classes, head.top, head.traits, names
+                )
+            right = graded[0] if label.correct == UNKNOWN else label.correct
+            if right == UNKNOWN and not math.isnan(head.confidence):
+                unusable += 1
+                continue
+            sources |= 1 << label.source
+            if leader is None or label[:4] > leader:
+                leader, source, correct, truth = label[:4], label.source, right, graded[1]
+                delay = max(label.time - head.time, 0.0)
+        return Verdict(sources, source, correct, truth, delay, unusable)
+
+    def waiting(self) -> list[StoredLabel]:
+        """The labels that have met no prediction."""
+        models = {head.model for _, head in self.predictions}
+        return [
+            label for label in self.labels if not (label.model in models if label.model else models)
+        ]
+
+
+def own_verdict(head: Head) -> Verdict:
+    """By the outcome that a prediction came with, or by its default."""
+    if head.kind == BARE and not head.traits & _DEFAULTED:
+        return _UNLABELLED
+    return Verdict(1 << OUTCOME, OUTCOME, head.correct, head.truth)
+
+
+class Join:
+    """Adds a batch's events to the records loaded for it, and notes what that changes.
+
+    The caller counts each new prediction's own verdict; `revisions` holds all that follows.
+    """
+
+    def __init__(self, known: dict[str, bytes]) -> None:
+        self._known = known
+        #: The records that grew, whole.
+        self.records: dict[str, bytes] = {}
+        #: (entry, clock, sign, the sources it had before, *verdict)
+        self.revisions: list[tuple[bytes, float, int, int, Verdict]] = []
+        #: (when a label arrived, +1 as it starts to wait or −1 as it joins)
+        self.waiting: list[tuple[float, int]] = []
+        self.duplicates = self.conflicts = 0
+
+    def record(self, id: str) -> bytes:
+        return self.records.get(id) or self._known.get(id, b"")
+
+    def add_plain(self, ids: list[str], entries: list[bytes]) -> list[int]:
+        """Add the predictions that meet nothing. Returns the others' indices, in order."""
+        known, grown = self._known, self.records
+        if not known and not grown:
+            grown.update(zip(ids, entries, strict=True))
+            if len(grown) == len(ids):
+                return []
+            grown.clear()
+        others: list[int] = []
+        deferred: set[str] = set()
+        longest = MAX_ENTRIES * 32
+        for index, (id, entry) in enumerate(zip(ids, entries, strict=True)):
+            record = grown.get(id) or known.get(id)
+            if record is None:
+                grown[id] = entry
+                continue
+            kinds = DEPENDS_ON[entry[:2]]
+            met = entry[OWNER] in record or kinds[0] in record or kinds[-1] in record
+            if met or id in deferred or len(record) > longest:
+                others.append(index)
+                deferred.add(id)
+            else:
+                grown[id] = record + entry
+        return others
+
+    def add_prediction(self, id: str, entry: bytes, clock: float) -> bytes | None:
+        """Returns the entry whose own verdict is to be counted, or None if it isn't new."""
+        record, head = self.record(id), records.head(entry)
+        request = Request(record)
+        rivals = [pair for pair in request.predictions if pair[0][OWNER] == entry[OWNER]]
+        if rivals and head.traits & _CARRIED:
+            return None
+        if rivals and not rivals[-1][1].traits & _CARRIED:
+            same = _substance(*rivals[-1]) == _substance(entry, head)
+            self.duplicates += same
+            self.conflicts += not same
+            return None
+        _check_room(request)
+        if rivals:
+            entry = records.with_trait(entry, Trait.SHADOWED)
+        others = [
+            pair for pair in request.scored() if head.kind == SHARING and pair[1].kind == BARE
+        ]
+        before = [request.verdict(*pair) for pair in others]
+        waited = request.waiting()
+        request.add(entry, records.head(entry))
+        self.records[id] = record + entry
+        for pair, old in zip(others, before, strict=True):
+            self._revise(pair[0], clock, old, request.verdict(*pair))
+        if rivals:
+            return rivals[0][0]
+        self._revise(entry, clock, own_verdict(head), request.verdict(entry, head))
+        still = request.waiting()
+        self.waiting += [(label.arrived, -1) for label in waited if label not in still]
+        return entry
+
+    def add_label(self, id: str, label: StoredLabel) -> tuple[bool, str | None]:
+        """Returns whether it is new, and why, if it met predictions and could score none."""
+        record = self.record(id)
+        request = Request(record)
+        if any(label.repeats(other) for other in request.labels):
+            self.duplicates += 1
+            return False, None
+        _check_room(request)
+        self.records[id] = record + records.pack_label(label)
+        met = [pair for pair in request.scored() if label.model in (0, pair[1].model)]
+        if not met:
+            self.waiting.append((label.arrived, 1))
+            return True, None
+        before = [request.verdict(*pair) for pair in met]
+        request.labels.append(label)
+        used = False
+        for pair, old in zip(met, before, strict=True):
+            new = request.verdict(*pair)
+            used |= new.unusable == old.unusable
+            self._revise(pair[0], label.arrived, old, new)
+        return True, None if used else records.why_unusable(label.value, met[0][1].classes)
+
+    def _revise(self, entry: bytes, clock: float, old: Verdict, new: Verdict) -> None:
+        if old == new:
+            return
+        if old != _UNLABELLED:
+            self.revisions.append((entry, clock, -1, old.sources, old))
+        self.revisions.append((entry, clock, 1, old.sources, new))
+
+
+def _check_room(request: Request) -> None:
+    if request.size >= MAX_ENTRIES:
+        raise Refusal("limit", f"this id already has {MAX_ENTRIES} predictions and labels")
+
+
+def _substance(entry: bytes, head: Head) -> tuple[object, ...]:
+    """What the event said, as far as it is stored, less what the monitor added to it."""
+    time = head.time if head.traits & _TIMED else None
+    outcome = None if head.kind == BARE else head.correct
+    said = head.stream, repr(head.confidence), head.penalty, head.answer, head.top
+    return *said, time, outcome, head.traits & _DECISION, entry[HEAD.itemsize :]

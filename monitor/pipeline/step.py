@@ -1,0 +1,309 @@
+"""`step`: from a batch, and what is known of its requests, to what must be written and sent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from monitor.config import ModelSettings
+from monitor.config.base import MINUTE
+from monitor.events import Refusal, Reject
+from monitor.pipeline import records
+from monitor.pipeline.answers import places
+from monitor.pipeline.change import Change, Known
+from monitor.pipeline.counting import Verdicts, count_predictions, count_verdicts
+from monitor.pipeline.escalations import Escalation, escalations
+from monitor.pipeline.intake import Intake
+from monitor.pipeline.join import OUTCOME, Join, Verdict
+from monitor.pipeline.records import BARE, HEAD, Trait
+from monitor.pipeline.streams import DEPLOYMENT, TOUCH_EVERY, Places, Seen, Stream
+from monitor.pipeline.sums import Tally, layout
+from monitor.pipeline.tables import (
+    EVENT_COUNTS,
+    MAX_TRACKED_MEMBERS,
+    SOURCES,
+    Reason,
+    Table,
+)
+from monitor.stats.grid import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """`rejects` also holds labels that were counted, but fit no prediction that they met."""
+
+    change: Change
+    escalations: Callable[[], list[Escalation]]  # worded only for a caller that wants them
+    rejects: list[Reject]
+    counts: dict[str, int]
+
+
+def step(intake: Intake, known: Known, reasons: Ints) -> Stepped:
+    """`reasons` are the routes' own, after the budget has had its say. No argument is changed."""
+    return _Step(intake, known, reasons).run()
+
+
+class _Step:
+    def __init__(self, intake: Intake, known: Known, reasons: Ints) -> None:
+        self.intake, self.known, self.reasons = intake, known, reasons
+        self.scores, self.settings = intake.scores, intake.settings
+        self.layout = layout(self.settings.calibration.bins)
+        self.change = Change(intake.now, self.settings.join.horizon)
+        self.join = Join(known.records)
+        self.refused = dict(self.scores.refused)
+        self.rejects = list(intake.rejects)
+        self.unusable: list[Reject] = []
+        self.labels = 0
+        #: The rows that count as new predictions.
+        self.counted = intake.valid.copy()
+        self.placed = self._place_streams()
+        self.numbers = [stream.number for stream in self.placed]
+        self.shadow = np.array([rule.shadow for rule in intake.routes.rules], bool)[
+            self.scores.stream
+        ]
+        self.head, self.entries = self._entries()
+
+    def run(self) -> Stepped:
+        intake = self.intake
+        carried = self.counted[intake.arrived :].copy()
+        self.counted[intake.arrived :] = False
+        own = self._join_predictions()
+        self._join_labels()
+        self.change.records = self.join.records
+        for row, refusal in sorted(self.refused.items()):
+            inside = "prediction: " if row >= intake.arrived else ""
+            self.rejects.append(Reject(intake.origins[row], refusal.cause, inside + refusal.detail))
+
+        self._touch_streams(intake.arrived + np.flatnonzero(carried))
+        self._count_predictions()
+        self._count_verdicts(own)
+        totals = (
+            self.counted.sum(),
+            self.labels,
+            self.join.duplicates,
+            self.join.conflicts,
+            len(self.rejects),
+        )
+        counts = dict(zip(EVENT_COUNTS, map(int, totals), strict=True))
+        self._count_events(counts)
+        due = np.flatnonzero(self.counted & (self.reasons > 0) & ~self.shadow)
+        sent = partial(escalations, self.scores, intake.routes, self.reasons, due)
+        return Stepped(self.change, sent, self.rejects + self.unusable, counts)
+
+    def _place_streams(self) -> list[Stream]:
+        """The stream that each of the batch's is counted in."""
+        scores, limits = self.scores, self.settings.limits
+        room = Places(self.known.catalog, limits, self.intake.now)
+        placed = list(scores.streams)
+        for index in np.flatnonzero(np.bincount(scores.stream[self.counted])).tolist():
+            if stream := room.assign(placed[index]):
+                placed[index] = stream
+                continue
+            rows = np.flatnonzero(self.counted & (scores.stream == index))
+            full = Refusal("limit", f"{limits.models} models are live already (limits.models)")
+            self.refused.update(dict.fromkeys(rows.tolist(), full))
+            self.counted[rows] = False
+        self.change.room = room.room()
+        return placed
+
+    def _entries(self) -> tuple[Any, list[bytes]]:
+        scores, routes, head = self.scores, self.intake.routes, self.scores.head.copy()
+        tails = scores.tails.tolist()
+        for name in ("model", "version"):
+            hashes = [records.name_hash(getattr(stream, name)) for stream in scores.streams]
+            head[name] = np.array(hashes)[scores.stream]
+        head["stream"] = np.array(self.numbers, dtype=np.int64)[scores.stream]
+        head["time"] = scores.time
+        head["penalty"] = np.where(
+            routes.penalty > np.finfo(np.float32).max, np.inf, routes.penalty
+        )
+        # In shadow nobody is asked to audit, so a label that comes anyway is no fair sample.
+        head["reasons"] = np.where(self.shadow, self.reasons & ~int(Reason.AUDIT), self.reasons)
+        head["stated_level"], head["calibrated_level"] = (
+            routes.stated_level,
+            routes.calibrated_level,
+        )
+        head["length"] = HEAD.itemsize
+        if not any(tails):
+            return head, head.view(f"V{HEAD.itemsize}").tolist()
+        head["length"] += np.fromiter(map(len, tails), dtype=np.uint16)
+        return head, list(map(bytes.__add__, head.view(f"V{HEAD.itemsize}").tolist(), tails))
+
+    def _join_predictions(self) -> dict[int, bytes]:
+        """Returns the rows whose own verdict is that of a copy which a label carried earlier."""
+        rows = np.flatnonzero(self.counted).tolist()
+        ids, entries = self.scores.ids, self.entries
+        if len(rows) < len(ids):
+            ids, entries = [ids[row] for row in rows], [entries[row] for row in rows]
+        stand_ins = {}
+        for index in self.join.add_plain(ids, entries):
+            scored = self._add_prediction(rows[index])
+            if scored is None:
+                self.counted[rows[index]] = False
+            elif scored is not entries[index]:
+                stand_ins[rows[index]] = scored
+        return stand_ins
+
+    def _add_prediction(self, row: int) -> bytes | None:
+        try:
+            id, clock = self.scores.ids[row], float(self.intake.clock[row])
+            return self.join.add_prediction(id, self.entries[row], clock)
+        except Refusal as refusal:
+            self.refused[row] = refusal
+            return None
+
+    def _join_labels(self) -> None:
+        for id, label, origin, row in self.intake.labels:
+            if row >= 0 and not self._add_carried(id, row):
+                continue
+            try:
+                new, fault = self.join.add_label(id, label)
+            except Refusal as refusal:
+                self.rejects.append(Reject(origin, refusal.cause, refusal.detail))
+                continue
+            self.labels += new
+            if fault:
+                self.unusable.append(Reject(origin, "label", fault))
+
+    def _add_carried(self, id: str, row: int) -> bool:
+        """Stand a label's `prediction` in for a record that has expired."""
+        if row in self.refused:
+            return False
+        index = self.scores.stream[row]
+        wait = self.scores.models[index].labels.mature_after
+        if not records.holds(self.join.record(id), self.scores.streams[index]):
+            if wait and not self.head["traits"][row] & Trait.TIMED:
+                self.refused[row] = Refusal("time", "time is needed, to find the request's bucket")
+                return False
+            self._add_prediction(row)
+        if wait and row not in self.refused:
+            # So that a repeat or a correction, weeks later, still finds this label.
+            self.change.kept_longer[id] = wait
+        return row not in self.refused
+
+    def _touch_streams(self, carried: Ints) -> None:
+        """Keep the catalog's first and last sightings, and its names, up to date."""
+        scores, now = self.scores, self.intake.now
+        first = np.full(len(self.placed), np.inf)
+        np.minimum.at(first, scores.stream[self.counted], scores.time[self.counted])
+        active = set(np.flatnonzero(np.isfinite(first)).tolist())
+        for row in carried.tolist():
+            index = int(scores.stream[row])
+            active.add(index)
+            # A default that was never counted can't be replaced, so figures start after it.
+            if scores.models[index].labels.default is None:
+                first[index] = min(first[index], scores.time[row])
+        for index in active:
+            stream = self.placed[index]
+            seen = self.change.streams.get(stream) or self.known.catalog.get(stream)
+            if seen and seen.first <= first[index] and now - seen.last < self._touch_every():
+                continue
+            seen = seen or Seen(math.inf, now)
+            self.change.streams[stream] = replace(
+                seen,
+                first=min(seen.first, float(first[index])),
+                last=max(seen.last, now),
+                classes=_in_place(scores.class_names.get(index)) or seen.classes,
+                members=_in_place(scores.member_names.get(index))[:MAX_TRACKED_MEMBERS]
+                or seen.members,
+            )
+
+    def _touch_every(self) -> float:
+        return min(TOUCH_EVERY, self.settings.limits.retire_after / 10)
+
+    def _tallies(
+        self, index: Ints, time: Floats, clock: Floats, sign: Floats, models: list[ModelSettings]
+    ) -> tuple[Tally, Tally]:
+        """One by the minute of the prediction, and the journal's, by the step of processing."""
+        steps = np.array([model.drift.step for model in models])[index]
+        return (
+            Tally(self.layout, index, _floor(time, MINUTE), sign),
+            Tally(self.layout, index, _floor(clock, steps), sign),
+        )
+
+    def _keep(
+        self, tally: Tally, journal: Tally, numbers: list[int], models: list[ModelSettings]
+    ) -> None:
+        self.change.add_sums(tally.pack(), numbers, [model.retention for model in models])
+        self.change.add_journal(journal.pack(), numbers)
+
+    def _count_predictions(self) -> None:
+        if not self.counted.any():
+            return
+        scores, weight = self.scores, self.counted.astype(np.float64)
+        tallies = self._tallies(
+            scores.stream, scores.time, self.intake.clock, weight, scores.models
+        )
+        count_predictions(*tallies, scores, self.intake.routes, self.reasons)
+        folded = np.array([a != b for a, b in zip(scores.streams, self.placed, strict=True)])
+        tallies[0].add(Table.FOLDED, rows=folded[scores.stream])
+        self._keep(*tallies, self.numbers, scores.models)
+
+    def _count_verdicts(self, stand_ins: dict[int, bytes]) -> None:
+        verdicts = self._verdicts(stand_ins)
+        if not verdicts.entries:
+            return
+        unique, index = np.unique(verdicts.head["stream"], return_inverse=True)
+        numbers = unique.tolist()
+        streams = dict(zip(self.numbers, self.placed, strict=True))
+        if not streams.keys() >= set(numbers):
+            streams |= {stream.number: stream for stream in self.known.catalog}
+        models = [self.settings.for_model(streams[number].model) for number in numbers]
+        trusted = np.array(
+            [sum(1 << SOURCES.index(s) for s in set(m.labels.trusted)) for m in models]
+        )
+        at_once = np.array([model.labels.mature_after is None for model in models])
+        time = verdicts.head["time"]
+        # A label can't have joined before its prediction came.
+        clock = np.maximum(verdicts.clock, np.minimum(time, self.intake.now))
+        tallies = self._tallies(index, time, clock, verdicts.sign.astype(np.float64), models)
+        count_verdicts(*tallies, verdicts, trusted[index], at_once[index], self.layout.bins)
+        self._keep(*tallies, numbers, models)
+
+    def _verdicts(self, stand_ins: dict[int, bytes]) -> Verdicts:
+        """The new predictions' own verdicts, then the join's revisions."""
+        head, entries = self.head, self.entries
+        if stand_ins:
+            head, entries = head.copy(), list(entries)
+            for row, entry in stand_ins.items():
+                head[row], entries[row] = np.frombuffer(entry, HEAD, count=1)[0], entry
+        has_outcome = (head["kind"] != BARE) | (head["traits"] & Trait.DEFAULTED > 0)
+        rows = np.flatnonzero(self.counted & has_outcome)
+        own = np.empty((len(rows), 3 + len(Verdict._fields)))
+        own[:] = 0, 1, 0, *Verdict(1 << OUTCOME, OUTCOME)
+        own[:, 0], own[:, 5], own[:, 6] = (
+            self.intake.clock[rows],
+            head["correct"][rows],
+            head["truth"][rows],
+        )
+
+        revisions = self.join.revisions
+        revised = [revision[0] for revision in revisions]
+        later = np.array([revision[1:4] + revision[4] for revision in revisions])
+        table = np.concatenate([own, later.reshape(-1, own.shape[1])]).T
+        heads = head[rows].tobytes() + b"".join([entry[: HEAD.itemsize] for entry in revised])
+        return Verdicts.of([entries[row] for row in rows.tolist()] + revised, heads, table)
+
+    def _count_events(self, counts: dict[str, int]) -> None:
+        if not any(counts.values()):
+            return
+        times, signs = np.array([(self.intake.now, 1), *self.join.waiting]).T
+        tally = Tally(
+            self.layout, np.zeros(len(times), dtype=np.intp), _floor(times, MINUTE), signs
+        )
+        tally.add(Table.EVENTS, [list(counts.values())], np.arange(len(counts)), slice(0, 1))
+        tally.add(Table.WAITING_LABELS, rows=slice(1, None))
+        self.change.add_sums(tally.pack(), [DEPLOYMENT], [self.settings.retention])
+
+
+def _floor(times: Floats, span: Ints | int) -> Ints:
+    return times.astype(np.intp) // span * span
+
+
+def _in_place(names: tuple[str, ...] | None) -> tuple[str, ...]:
+    return (
+        tuple(name for _, name in sorted(zip(places(names), names, strict=True))) if names else ()
+    )

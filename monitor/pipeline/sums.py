@@ -1,0 +1,176 @@
+"""Sums in their two forms: packed rows in a store, and dense tables in memory.
+
+A bucket is a string of (slot, value) rows in which a slot may repeat. Adding to a bucket is
+appending to it, and merging buckets is joining them, so a store needs no arithmetic. Now and then
+a bucket is compacted to one row a slot.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from monitor.pipeline.tables import CellTables, Table
+from monitor.stats.grid import Bools, Cells, Floats, Ints
+
+#: A slot is a table's number above an index within it. Slot 0 heads a compacted bucket, and
+#: holds its length then, in bytes.
+ROW = np.dtype([("slot", "<u4"), ("value", "<f8")])
+_INDEX_BITS = 20
+
+
+class Layout:
+    """Where each table lies in a dense vector, for one setting of `calibration.bins`."""
+
+    def __init__(self, bins: int) -> None:
+        self.bins = bins
+        self.spans: dict[Table, slice] = {}
+        self._shift = np.zeros(max(table.number for table in Table) + 1, dtype=np.intp)
+        slots = [np.zeros(1, dtype=np.intp)]
+        self.size = 1
+        for table in Table:
+            size, base = table.size(bins), table.number << _INDEX_BITS
+            self.spans[table] = slice(self.size, self.size + size)
+            self._shift[table.number] = base - self.size
+            slots.append(base + np.arange(size))
+            self.size += size
+        self._slots = np.concatenate(slots)
+
+    def positions(self, slots: NDArray[np.uint32]) -> Ints:
+        """Where each slot lies in the dense vector."""
+        wide = slots.astype(np.intp)
+        positions: Ints = wide - self._shift[wide >> _INDEX_BITS]
+        return positions
+
+    def unpack(self, buckets: Iterable[bytes]) -> "Sums":
+        rows = np.frombuffer(b"".join(buckets), dtype=ROW)
+        dense = np.bincount(self.positions(rows["slot"]), rows["value"], self.size)
+        dense[0] = 0
+        return Sums(self, dense.astype(np.float64, copy=False))
+
+    def compact(self, bucket: bytes) -> bytes:
+        dense = self.unpack([bucket]).dense
+        dense[0] = 1
+        used = np.flatnonzero(dense != 0)
+        dense[0] = len(used) * ROW.itemsize
+        return _pack(self._slots[used], dense[used])
+
+
+@cache
+def layout(bins: int) -> Layout:
+    return Layout(bins)
+
+
+def compacted_length(bucket: bytes) -> int:
+    """How long a bucket was when it was last compacted, or 0."""
+    slot, value = np.frombuffer(bucket, dtype=ROW, count=1)[0].item()
+    return 0 if slot else int(value)
+
+
+def _pack(slots: Ints, values: Floats) -> bytes:
+    rows = np.empty(len(slots), dtype=ROW)
+    rows["slot"], rows["value"] = slots, values
+    return rows.tobytes()
+
+
+class Sums:
+    """Every table, for some streams over some time."""
+
+    def __init__(self, layout: Layout, dense: Floats) -> None:
+        self.layout = layout
+        self.dense = dense
+
+    def __getitem__(self, table: Table) -> Floats:
+        return self.dense[self.layout.spans[table]]
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.layout, self.dense + other.dense)
+
+    def total(self, table: Table) -> float:
+        return float(self[table].sum())
+
+    def count(self, table: Table) -> int:
+        return round(self.total(table))
+
+    def cells(self, tables: CellTables) -> Cells:
+        return Cells(*(self[table].copy() for table in tables))
+
+
+class Tally:
+    """Adds up columns, a value for each request, into rows for each stream and period."""
+
+    def __init__(
+        self, layout: Layout, streams: Ints, starts: Ints, signs: Floats | None = None
+    ) -> None:
+        """`streams` are small indices, `starts` are each request's period, and −1 takes back."""
+        self._bins = layout.bins
+        self._signs = np.ones(len(streams)) if signs is None else signs
+        periods, period = np.unique(starts, return_inverse=True)
+        groups, self._group = np.unique(streams * len(periods) + period, return_inverse=True)
+        self._streams: Ints = groups // len(periods)
+        self._starts: Ints = periods[groups % len(periods)]
+        self._parts: list[tuple[Ints, Ints, Floats]] = []
+
+    def add(
+        self,
+        table: Table,
+        values: ArrayLike = 1.0,
+        at: Ints | int = 0,
+        rows: Ints | Bools | slice = slice(None),
+    ) -> None:
+        """Add `values` at the indices `at`. Both hold only the given `rows`, and may be 2-D."""
+        group, weights = self._group[rows], self._signs[rows]
+        if not len(group):
+            return
+        if max(np.ndim(values), np.ndim(at)) == 2:
+            group, weights = group[:, None], weights[:, None]
+        size = table.size(self._bins)
+        keys, weights = np.broadcast_arrays(group * size + at, weights * np.asarray(values))
+        keys, weights = keys.ravel(), weights.ravel()
+        # Merging repeats pays only where there are many; compaction gets the others.
+        if len(self._starts) * size <= 8 * len(keys) + 2048:
+            weights = np.bincount(keys, weights).astype(np.float64, copy=False)
+            used = keys = np.flatnonzero(weights != 0)
+        else:
+            used = np.flatnonzero(weights != 0)
+            keys = keys[used]
+        group, index = np.divmod(keys, size)
+        self._parts.append((group, index + (table.number << _INDEX_BITS), weights[used]))
+
+    def add_cells(
+        self, tables: CellTables, at: Ints, stated: Floats, happened: ArrayLike, rows: Ints | Bools
+    ) -> None:
+        self.add(tables[0], 1.0, at, rows)
+        self.add(tables[1], stated, at, rows)
+        self.add(tables[2], happened, at, rows)
+
+    def pack(self) -> "Packed":
+        if not self._parts:
+            return Packed(b"", self._streams[:0], self._starts[:0], np.zeros(1, dtype=np.intp))
+        group, slots, values = map(np.concatenate, zip(*self._parts, strict=True))
+        # On small integers a stable sort is a radix sort.
+        order = np.argsort(group.astype(np.min_scalar_type(len(self._starts))), kind="stable")
+        ends = np.cumsum(np.bincount(group, minlength=len(self._starts))) * ROW.itemsize
+        rows = _pack(slots[order], values[order])
+        return Packed(rows, self._streams, self._starts, np.concatenate([[0], ends]))
+
+
+class Packed:
+    """Rows in order of stream, then time, so that any bucket's share of them is one slice."""
+
+    def __init__(self, rows: bytes, streams: Ints, starts: Ints, offsets: Ints) -> None:
+        self._rows, self._streams, self._starts, self._offsets = rows, streams, starts, offsets
+
+    def by(self, span: int) -> Iterator[tuple[int, int, bytes]]:
+        """(stream, start, rows) for buckets `span` seconds long; a span of 0 is all time."""
+        starts = self._starts // span * span if span else np.zeros_like(self._starts)
+        opens = np.ones(len(starts), dtype=bool)
+        opens[1:] = (self._streams[1:] != self._streams[:-1]) | (starts[1:] != starts[:-1])
+        cuts = [*self._offsets[:-1][opens].tolist(), len(self._rows)]
+        streams = self._streams[opens].tolist()
+        for stream, start, low, high in zip(
+            streams, starts[opens].tolist(), cuts, cuts[1:], strict=False
+        ):
+            if low < high:
+                yield stream, start, self._rows[low:high]

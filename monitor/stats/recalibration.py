@@ -1,0 +1,218 @@
+"""What a stated confidence has proved to be worth: a monotone curve, learnt from bin sums.
+
+The fit is Bayesian, over a fixed family of smooth curves, so a posterior is one matrix product.
+The stated confidence itself is one member, and holds half of the prior: a calibrated model is
+left alone, where isotonic regression would add noise to it.
+
+1. Pool the bands of age that agree with the newest labels. This follows a drift and a recovery.
+2. Weigh the family by those labels, starting from what the rest of the model suggests.
+3. Where the labels show a shape that the family lacks, move towards them, and restore order.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from monitor.stats.grid import CONFIDENCE, Bools, Cells, Floats
+
+#: Where a curve is estimated: at the round numbers that LLMs state, and densely near 1.
+_KNOTS = np.concatenate(
+    [
+        [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85],
+        [0.88, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.9995, 1],
+    ]
+)
+#: The first cell of `CONFIDENCE` that is nearest to each knot.
+_FIRST_CELL = np.append(0, np.searchsorted(CONFIDENCE.edges, (_KNOTS[:-1] + _KNOTS[1:]) / 2 + 1e-9))
+
+#: No curve is surer than this, so one wrong answer rules none out.
+_SUREST = 1e-4
+#: Prior odds that a band of age still describes the stream, newest first.
+_ODDS_UNCHANGED = (np.inf, 100.0, 20.0, 5.0, 2.0)
+#: What the rest of a model is worth, in labels, to a segment that only resembles it.
+_BORROWED_LABELS = 20.0
+#: The first labels move the curve off the stated confidence over about this many.
+_FIRST_LABELS = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The chance that an answer is right, by its stated confidence; linear between points.
+
+    `low` is one standard deviation under `mean`. Neither ever falls as confidence rises.
+
+    >>> overconfident = CONFIDENCE.tally([0.95] * 1000, [1] * 700 + [0] * 300)
+    >>> fit([overconfident]).calibrated(np.array([0.95])).round(2).tolist()
+    [0.7]
+    """
+
+    stated: Floats
+    mean: Floats
+    low: Floats
+
+    def calibrated(self, confidence: Floats) -> Floats:
+        """The best estimate."""
+        return np.asarray(np.interp(confidence, self.stated, self.mean))
+
+    def cautious(self, confidence: Floats, penalty: Floats | float) -> Floats:
+        """The value to compare with τ: `mean` up to λ = 1, sliding to `low` by λ = 100."""
+        caution = np.log10(np.clip(penalty, 1, 100)) / 2
+        mean = self.calibrated(confidence)
+        return np.asarray(mean - caution * (mean - np.interp(confidence, self.stated, self.low)))
+
+    def to_json(self) -> dict[str, list[float]]:
+        return {
+            "stated": self.stated.tolist(),
+            "mean": self.mean.tolist(),
+            "low": self.low.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Curve":
+        return cls(*(np.array(document[key], np.float64) for key in ("stated", "mean", "low")))
+
+
+IDENTITY = Curve(np.array([0.0, 1.0]), np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+def fit(ages: Sequence[Cells], siblings: Sequence[Cells] | None = None) -> Curve:
+    """Learn a stream's curve from its unbiased labels, on the `CONFIDENCE` grid.
+
+    `ages` holds up to five disjoint bands, newest first: the last 5 minutes, the rest of the last
+    hour, of the last day and of the last week, and everything older. `siblings` holds the same
+    bands for the rest of the stream's model. With no labels, the curve is the identity.
+    """
+    prior, odds, borrowed = _PRIOR, np.array(_ODDS_UNCHANGED), 0.0
+    if siblings:
+        theirs, their_fit, kept = _pool(_outcomes(siblings), prior, odds)
+        borrowed = theirs.sum()
+        if borrowed:
+            prior = _borrow(their_fit, borrowed)
+            # A change in the rest of the model has as likely as not reached this segment.
+            odds[: len(kept)][~kept] = 1.0
+    outcomes, log_likelihood, _ = _pool(_outcomes(ages), prior, odds)
+    labels = outcomes.sum() + borrowed
+    if not labels:
+        return IDENTITY
+
+    belief = _posterior(prior, log_likelihood)
+    mean, square = (_MOMENTS @ belief).reshape(2, -1)
+    mean, variance = _follow_misfit(mean, np.maximum(square - mean**2, 0), outcomes)
+    # What holds at a confidence is a lower bound for every higher one.
+    low = np.maximum.accumulate(np.maximum(mean - np.sqrt(variance), 0))
+    mean += (_KNOTS - mean) * np.exp(-labels / _FIRST_LABELS)
+    return Curve(_KNOTS, mean.round(6), np.minimum(low, mean).round(6))
+
+
+def _family() -> tuple[Floats, Floats]:
+    """Curves by knot, and their prior: Platt scaling, under a ceiling on accuracy."""
+    slope, shift, lapse = (
+        axis.ravel()
+        for axis in np.meshgrid(
+            [0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 2.0],
+            [-6, -5, *np.arange(-4, -1, 1 / 3), *np.arange(-1, 1, 0.2), 1, 1.4, 2, 3],
+            [0.0, 0.01, 0.04, 0.12, 0.3],
+        )
+    )
+    stated = np.clip(_KNOTS, 0.01, 1 - _SUREST)[:, None]
+    # Slopes turn about a confidence of 0.8, so that a shift means much the same at each.
+    pivot = np.log(0.8 / 0.2)
+    log_odds = pivot + shift + slope * (np.log(stated / (1 - stated)) - pivot)
+    curves = (1 - lapse) / (1 + np.exp(-log_odds))
+    weight = np.where(lapse == 0, 4.0, 1.0) / (1 + (shift / 2) ** 2)
+    return np.column_stack([_KNOTS, curves]), np.append(0.5, 0.5 * weight / weight.sum())
+
+
+_CURVES, _PRIOR = _family()
+_MOMENTS = np.vstack([_CURVES, _CURVES**2])
+#: The log-likelihood under each curve of a right answer at each knot, then of a wrong one.
+_LOG_CHANCE = np.log(np.clip(np.vstack([_CURVES, 1 - _CURVES]), _SUREST, 1 - _SUREST))
+
+
+def _outcomes(ages: Sequence[Cells]) -> Floats:
+    """A row for each band: right answers at each knot, then wrong ones."""
+    n, stated, hits = np.add.reduceat(np.array(ages), _FIRST_CELL, axis=2).swapaxes(0, 1)
+    # Moving labels to their knot keeps the gap between accuracy and confidence.
+    right = np.minimum(np.maximum(hits + n * _KNOTS - stated, 0), n)
+    return np.concatenate([right, n - right], axis=1)
+
+
+def _pool(bands: Floats, prior: Floats, odds: Floats) -> tuple[Floats, Floats, Bools]:
+    """Add up the bands, leaving out each one that more likely has another curve than the newer.
+
+    Returns the outcomes, their log-likelihood under each curve, and which bands were kept.
+    """
+    kept = np.ones(len(bands), dtype=np.bool_)
+    filled = np.flatnonzero(bands.any(axis=1))
+    if not len(filled):
+        return bands[0], np.zeros_like(prior), kept
+    pooled, *older = bands[filled] @ _LOG_CHANCE
+    evidence = _log_evidence(prior, pooled)
+    for age, band in zip(filled[1:], older, strict=True):
+        together = _log_evidence(prior, pooled + band)
+        kept[age] = together + np.log(odds[age]) >= evidence + _log_evidence(prior, band)
+        if kept[age]:
+            pooled, evidence = pooled + band, together
+    return bands[kept].sum(axis=0), pooled, kept
+
+
+def _likelihood(log_likelihood: Floats) -> Floats:
+    """Relative to the best curve. The floor keeps `exp` off its slow path for underflow."""
+    return np.asarray(np.exp(np.maximum(log_likelihood - log_likelihood.max(), -100)))
+
+
+def _log_evidence(prior: Floats, log_likelihood: Floats) -> float:
+    return float(log_likelihood.max() + np.log(prior @ _likelihood(log_likelihood)))
+
+
+def _posterior(prior: Floats, log_likelihood: Floats) -> Floats:
+    belief = prior * _likelihood(log_likelihood)
+    return np.asarray(belief / belief.sum())
+
+
+def _borrow(log_likelihood: Floats, labels: float) -> Floats:
+    """A segment's prior: it has its siblings' curve, or one like it, or one of its own."""
+    same = _posterior(_PRIOR, log_likelihood)
+    alike = _posterior(_PRIOR, log_likelihood * min(1.0, _BORROWED_LABELS / labels))
+    return 0.45 * same + 0.45 * alike + 0.1 * _PRIOR
+
+
+def _follow_misfit(mean: Floats, variance: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+    """Move each knot towards its own labels, as far as they scatter more than chance allows.
+
+    This is a random-effects model in log-odds, with its variance estimated by moments.
+    """
+    right, wrong = outcomes.reshape(2, -1)
+    n = right + wrong
+    spread = np.maximum(mean * (1 - mean), _SUREST)
+    information = n * spread
+    residual = right - n * mean
+    # The 1 keeps a single surprise at a nearly empty knot from counting as a misfit.
+    expected = information / (information + 1)
+    excess = (residual**2 / (information + 1)).sum() - expected.sum()
+    excess -= np.sqrt(2 * expected @ expected)
+    if excess <= 0 or not n.any():
+        return mean, variance
+    strength = (information @ expected) / excess / spread
+    weight = strength + n
+    moved = _isotonic(mean + residual / weight, n + 1)
+    return moved, variance * (strength / weight) ** 2 + moved * (1 - moved) / (weight + 1)
+
+
+def _isotonic(values: Floats, weights: Floats) -> Floats:
+    """The nearest non-decreasing sequence, by pooling adjacent violators.
+
+    >>> _isotonic(np.array([0.25, 0.75, 0.25, 1.0]), np.ones(4)).tolist()
+    [0.25, 0.5, 0.5, 1.0]
+    """
+    blocks: list[tuple[float, float, int]] = []
+    for value, weight in zip(values.tolist(), weights.tolist(), strict=True):
+        size = 1
+        while blocks and blocks[-1][0] > value:
+            before, its_weight, its_size = blocks.pop()
+            value = (value * weight + before * its_weight) / (weight + its_weight)
+            weight, size = weight + its_weight, size + its_size
+        blocks.append((value, weight, size))
+    return np.array([value for value, _, size in blocks for _ in range(size)]).clip(0, 1)

@@ -1,0 +1,108 @@
+"""The one interface between the engine and whatever holds its state."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from monitor.pipeline.buckets import Bucket
+from monitor.pipeline.budget import Claim, Purse
+from monitor.pipeline.change import Change, Known
+from monitor.pipeline.streams import Catalog
+
+#: A bucket is compacted when an append takes it across a multiple of this many bytes, and it has
+#: doubled since it last was. That bounds both its size and the work for each row.
+COMPACT_EVERY = 4_096
+
+
+class StoreUnavailable(Exception):
+    """The store can't be reached, or can't write just now. A commit may or may not have landed."""
+
+
+class StoreMismatch(Exception):
+    """The store holds another format, or other bins. Trying again won't help."""
+
+
+class OffsetMoved(Exception):
+    """The store has the partition at `stored`, and not where the batch takes it to be."""
+
+    def __init__(self, stored: int | None) -> None:
+        super().__init__(f"the stored offset is {stored}")
+        self.stored = stored
+
+
+class Position(NamedTuple):
+    """A batch moves `partition` from `expected` (None: never stored) to `next`."""
+
+    partition: str
+    expected: int | None
+    next: int
+
+
+class Document(NamedTuple):
+    """`version` is never reused, so what was parsed from a document can be cached under it."""
+
+    version: str
+    data: bytes
+
+
+class Rebuild(NamedTuple):
+    """When state was last found lost, and the time from which the figures are whole again."""
+
+    time: float
+    complete_since: float
+
+
+class Store(Protocol):
+    """Any method may raise `StoreUnavailable`, and none blocks the event loop."""
+
+    async def load(self, ids: Sequence[str], position: Position | None = None) -> Known:
+        """The records of `ids`, and the catalog, at one moment. Raises `OffsetMoved`."""
+
+    async def commit(self, change: Change, known: Known, position: Position | None = None) -> bool:
+        """Write all of a change, or nothing.
+
+        Returns False if, since `known` was loaded, someone wrote what bears on it: step again.
+        Raises `OffsetMoved` and `StoreMismatch`.
+        """
+
+    async def offsets(self, partitions: Sequence[str]) -> dict[str, int]:
+        """The next offset of each of these partitions that has one."""
+
+    async def catalog(self) -> Catalog:
+        """Every stream that has sums, retired or not."""
+
+    async def read(self, buckets: Sequence[Bucket]) -> list[bytes]:
+        """Each bucket's rows, at one moment; empty for one that doesn't exist."""
+
+    async def reserve(self, claims: Sequence[Claim]) -> list[bool]:
+        """Grant, in order, each claim whose purse holds fewer places than its ceiling.
+
+        A claim that already has a place keeps it, so a retried batch spends nothing more.
+        """
+
+    async def spent(self, purses: Sequence[Purse]) -> list[int]:
+        """The places taken from each purse."""
+
+    async def journal(self, before: float) -> list[Bucket]:
+        """The journal's buckets that start before a time, oldest first."""
+
+    async def versions(self) -> dict[str, str]:
+        """The version of every document, by name."""
+
+    async def document(self, name: str) -> Document | None: ...
+
+    async def swap(
+        self,
+        name: str,
+        version: str | None,
+        data: bytes | None,
+        consumed: Mapping[Bucket, bytes] | None = None,
+    ) -> str | None:
+        """Replace a document that is at `version` (None: absent); no `data` deletes it.
+
+        In the same moment, take the `consumed` rows, as they were read, off their journal buckets;
+        rows appended since then stay. Returns the new version, or None if anything had changed.
+        """
+
+    async def rebuilt(self) -> Rebuild | None: ...
+
+    async def mark_rebuilt(self, rebuild: Rebuild) -> None: ...

@@ -1,0 +1,115 @@
+#!lua
+-- Writes a batch's records, sums and offset together. Redis doesn't roll a script back, so every
+-- check comes before the first write; with the line above, so does its own check for free memory.
+local meta, base = KEYS[1], ARGV[1]
+local change = cmsgpack.unpack(ARGV[2])
+
+local LABEL, BARE, SHARING = 'L', 'P', 'S'
+
+local function entries(record)
+  local found, at = {}, 1
+  while at <= #record do
+    found[#found + 1] = {kind = record:sub(at + 1, at + 1), owner = record:sub(at + 4, at + 11)}
+    at = at + struct.unpack('<H', record, at + 2)
+  end
+  return found
+end
+
+-- The same rule as records.collide, where it is explained.
+local function collide(seen, added, mine)
+  local bare = false
+  for _, entry in ipairs(entries(seen)) do bare = bare or entry.kind == BARE end
+  local others = entries(added)
+  for _, ours in ipairs(entries(mine)) do
+    for _, theirs in ipairs(others) do
+      local pair = ours.kind .. theirs.kind
+      if ours.kind == LABEL or theirs.kind == LABEL or ours.owner == theirs.owner
+        or pair == BARE .. SHARING or pair == SHARING .. BARE
+        or (bare and pair == SHARING .. SHARING) then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+-- Checks.
+
+local format, bins = unpack(redis.call('HMGET', meta, 'format', 'bins'))
+if format and (format ~= change.format or bins ~= change.bins) then
+  return {'mismatch', format, bins}
+end
+
+if change.partition then
+  local stored = redis.call('HGET', base .. 'offsets', change.partition)
+  if (stored or '') ~= change.expected then return {'moved', stored} end
+end
+
+local catalog_size = redis.call('HLEN', base .. 'streams')
+if catalog_size < change.catalog_size then return {'conflict'} end
+if change.room then
+  local others = catalog_size - change.catalog_size
+  for _, name in ipairs(change.newcomers) do
+    others = others - redis.call('HEXISTS', base .. 'streams', name)
+  end
+  if others > change.room then return {'conflict'} end
+end
+
+local ids, records, lengths = change.ids, change.records, change.lengths
+local keys, existing = {}, {}
+for i = 1, #ids do keys[i] = base .. 'r:' .. ids[i] end
+for start = 1, #ids, 1000 do
+  local stored = redis.call('MGET', unpack(keys, start, math.min(start + 999, #ids)))
+  for n = 1, #stored do
+    local i, current = start + n - 1, stored[n] or ''
+    local seen = lengths[i] or 0
+    existing[i] = stored[n]
+    if #current < seen then return {'conflict'} end
+    if #current > seen then
+      local mine = records[i]:sub(seen + 1)
+      if collide(current:sub(1, seen), current:sub(seen + 1), mine) then return {'conflict'} end
+      records[i] = current .. mine
+    end
+  end
+end
+
+-- Writes.
+
+if not format then redis.call('HSET', meta, 'format', change.format, 'bins', change.bins) end
+
+for i = 1, #ids do
+  if existing[i] then
+    redis.call('SET', keys[i], records[i], 'KEEPTTL')
+    redis.call('PEXPIRE', keys[i], change.horizon, 'GT')
+  else
+    redis.call('SET', keys[i], records[i], 'PX', change.horizon)
+  end
+end
+for id, lifetime in pairs(change.kept_longer) do
+  redis.call('PEXPIRE', base .. 'r:' .. id, lifetime, 'GT')
+end
+
+local reply = {'ok'} -- followed by the buckets that are due to be compacted
+for i, name in ipairs(change.buckets) do
+  local key, rows = base .. name, change.rows[i]
+  local length = redis.call('APPEND', key, rows)
+  if length == #rows and change.lifetimes[i] > 0 then
+    redis.call('EXPIRE', key, change.lifetimes[i])
+  end
+  if length % change.compact_every < #rows then
+    local slot, compacted = struct.unpack('<I4d', redis.call('GETRANGE', key, 0, 11))
+    if slot ~= 0 or length > 2 * compacted then reply[#reply + 1] = name end
+  end
+end
+for name, start in pairs(change.journal) do redis.call('ZADD', base .. 'journal', start, name) end
+
+for _, stream in ipairs(change.streams) do
+  local name, names, first, last = unpack(stream)
+  redis.call('HSET', base .. 'streams', name, names)
+  redis.call('ZADD', base .. 'first', 'LT', first, name)
+  redis.call('ZADD', base .. 'last', 'GT', last, name)
+end
+if #change.streams > 0 then redis.call('HSET', meta, 'catalog', change.catalog_version) end
+
+if change.partition then redis.call('HSET', base .. 'offsets', change.partition, change.next) end
+return reply

@@ -1,0 +1,175 @@
+"""A store in this process's memory, which forgets by the clock it is given."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from uuid import uuid4
+
+from monitor.config import Settings
+from monitor.config.base import HOUR
+from monitor.pipeline.buckets import JOURNAL, Bucket
+from monitor.pipeline.budget import Claim, Purse
+from monitor.pipeline.change import Change, Known
+from monitor.pipeline.records import collide
+from monitor.pipeline.streams import Catalog, Seen, Stream
+from monitor.pipeline.sums import compacted_length, layout
+from monitor.store.base import COMPACT_EVERY, Document, OffsetMoved, Position, Rebuild
+
+_Key = tuple[int, int, int]
+
+
+class MemoryStore:
+    def __init__(self, settings: Settings) -> None:
+        self._layout = layout(settings.calibration.bins)
+        self._offsets: dict[str, int] = {}
+        self._catalog: dict[Stream, Seen] = {}
+        self._records: dict[str, bytes] = {}
+        self._record_expiry: dict[str, float] = {}
+        self._expiring_records: list[tuple[float, list[str]]] = []
+        self._buckets: dict[_Key, bytes] = {}
+        self._expiring_buckets: list[tuple[float, _Key]] = []
+        self._journal: set[_Key] = set()
+        self._purses: defaultdict[Purse, set[str]] = defaultdict(set)
+        self._documents: dict[str, Document] = {}
+        self._rebuild: Rebuild | None = None
+
+    def expire(self, now: float) -> None:
+        """Do what Redis does as time passes."""
+        while self._expiring_records and self._expiring_records[0][0] <= now:
+            for id in heapq.heappop(self._expiring_records)[1]:
+                if self._record_expiry.get(id, math.inf) <= now:
+                    del self._records[id], self._record_expiry[id]
+        while self._expiring_buckets and self._expiring_buckets[0][0] <= now:
+            del self._buckets[heapq.heappop(self._expiring_buckets)[1]]
+        for purse in [purse for purse in self._purses if purse.hour < now // HOUR - 1]:
+            del self._purses[purse]
+
+    async def load(self, ids: Sequence[str], position: Position | None = None) -> Known:
+        self._check(position)
+        records = self._records
+        return Known({id: records[id] for id in ids if id in records}, self._catalog)
+
+    async def commit(self, change: Change, known: Known, position: Position | None = None) -> bool:
+        self._check(position)
+        others = (
+            len(self._catalog.keys() - known.catalog.keys() - change.streams.keys())
+            if change.room is not None
+            else 0
+        )
+        if others > (change.room or 0) or (records := self._merged(change, known)) is None:
+            return False
+        self._records.update(records)
+        self._keep(list(records), change.now + change.horizon)
+        for id, lifetime in change.kept_longer.items():
+            self._keep([id] if id in records else [], change.now + lifetime)
+        for bucket, (rows, lifetime) in change.sums.items():
+            self._append(bucket, rows, change.now + lifetime)
+        if change.streams:
+            self._catalog = self._catalog | {
+                stream: _widest(seen, self._catalog.get(stream, seen))
+                for stream, seen in change.streams.items()
+            }
+        if position:
+            self._offsets[position.partition] = position.next
+        self.expire(change.now)
+        return True
+
+    async def offsets(self, partitions: Sequence[str]) -> dict[str, int]:
+        return {name: self._offsets[name] for name in partitions if name in self._offsets}
+
+    async def catalog(self) -> Catalog:
+        return self._catalog
+
+    async def read(self, buckets: Sequence[Bucket]) -> list[bytes]:
+        return [self._buckets.get(bucket, b"") for bucket in buckets]
+
+    async def reserve(self, claims: Sequence[Claim]) -> list[bool]:
+        granted = []
+        for purse, event_id, ceiling in claims:
+            taken = self._purses[purse]
+            if len(taken) < ceiling:
+                taken.add(event_id)
+            granted.append(event_id in taken)
+        return granted
+
+    async def spent(self, purses: Sequence[Purse]) -> list[int]:
+        return [len(self._purses.get(purse, ())) for purse in purses]
+
+    async def journal(self, before: float) -> list[Bucket]:
+        closed = [Bucket(*bucket) for bucket in self._journal if bucket[2] < before]
+        return sorted(closed, key=lambda bucket: (bucket.start, bucket.stream))
+
+    async def versions(self) -> dict[str, str]:
+        return {name: document.version for name, document in self._documents.items()}
+
+    async def document(self, name: str) -> Document | None:
+        return self._documents.get(name)
+
+    async def swap(
+        self,
+        name: str,
+        version: str | None,
+        data: bytes | None,
+        consumed: Mapping[Bucket, bytes] | None = None,
+    ) -> str | None:
+        current, consumed = self._documents.get(name), consumed or {}
+        if (current and current.version) != version:
+            return None
+        if not all(self._buckets.get(b, b"").startswith(rows) for b, rows in consumed.items()):
+            return None
+        for bucket, rows in consumed.items():
+            if rest := self._buckets.pop(bucket, b"")[len(rows) :]:
+                self._buckets[bucket] = rest
+            else:
+                self._journal.discard(bucket)
+        fresh = uuid4().hex
+        self._documents.pop(name, None)
+        if data is not None:
+            self._documents[name] = Document(fresh, data)
+        return fresh
+
+    async def rebuilt(self) -> Rebuild | None:
+        return self._rebuild
+
+    async def mark_rebuilt(self, rebuild: Rebuild) -> None:
+        self._rebuild = rebuild
+
+    def _check(self, position: Position | None) -> None:
+        if position and (stored := self._offsets.get(position.partition)) != position.expected:
+            raise OffsetMoved(stored)
+
+    def _merged(self, change: Change, known: Known) -> dict[str, bytes] | None:
+        """The change's records, with what others have added meanwhile, or None if they collide."""
+        stored, loaded = self._records.get, known.records.get
+        merged = dict(change.records)
+        for id in [id for id in merged if stored(id) is not loaded(id)]:
+            current, seen = stored(id, b""), loaded(id, b"")
+            mine = merged[id][len(seen) :]
+            if not current.startswith(seen) or collide(seen, current[len(seen) :], mine):
+                return None
+            merged[id] = current + mine
+        return merged
+
+    def _keep(self, ids: list[str], until: float) -> None:
+        if ids and until < math.inf:
+            expiry = self._record_expiry
+            expiry.update({id: until for id in ids if expiry.get(id, 0) < until})
+            heapq.heappush(self._expiring_records, (until, ids))
+
+    def _append(self, bucket: _Key, rows: bytes, until: float) -> None:
+        earlier = self._buckets.get(bucket, b"")
+        grown = earlier + rows
+        crossed = len(grown) // COMPACT_EVERY > len(earlier) // COMPACT_EVERY
+        if crossed and len(grown) > 2 * compacted_length(grown):
+            grown = self._layout.compact(grown)
+        self._buckets[bucket] = grown
+        if bucket[1] == JOURNAL:
+            self._journal.add(bucket)
+        elif not earlier and until < math.inf:
+            heapq.heappush(self._expiring_buckets, (until, bucket))
+
+
+def _widest(new: Seen, old: Seen) -> Seen:
+    return replace(new, first=min(new.first, old.first), last=max(new.last, old.last))

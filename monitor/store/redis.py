@@ -1,0 +1,306 @@
+"""The store in Redis. docs/architecture.md lists its keys.
+
+Scripts take and give one MessagePack string, because the client spends more on each separate
+argument than the whole pipeline does on an event.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, Self
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import msgpack
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from monitor.config import Settings
+from monitor.config.base import HOUR, MINUTE
+from monitor.pipeline.buckets import JOURNAL, Bucket
+from monitor.pipeline.budget import Claim, Purse
+from monitor.pipeline.change import Change, Known
+from monitor.pipeline.streams import Catalog, Seen, Stream
+from monitor.pipeline.sums import compacted_length, layout
+from monitor.store.base import (
+    COMPACT_EVERY,
+    Document,
+    OffsetMoved,
+    Position,
+    Rebuild,
+    StoreMismatch,
+    StoreUnavailable,
+)
+
+FORMAT = 1
+
+_TIMEOUT = 5.0
+_SCRIPTS = ("load", "commit", "compact", "swap", "reserve")
+
+#: An hour or day bucket that this worker has left alone for so long is compacted a last time.
+_SETTLED = 10 * MINUTE
+
+
+class RedisStore:
+    def __init__(self, client: Redis, settings: Settings, address: str) -> None:
+        self._redis: Any = client
+        self._address = address
+        self._layout = layout(settings.calibration.bins)
+        self._meta = f"{{{settings.redis.prefix}}}:meta"
+        self._base = f"{{{settings.redis.prefix}}}:{FORMAT}:"
+        self._stamp = {"format": str(FORMAT), "bins": str(self._layout.bins)}
+        self._scripts = {
+            name: client.register_script((files(__package__) / "lua" / f"{name}.lua").read_bytes())
+            for name in _SCRIPTS
+        }
+        self._catalog: tuple[bytes, Catalog] = b"", {}
+        self._written: dict[str, float] = {}
+        self._next_sweep = 0.0
+
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        """Connect, and check that what is stored fits. Nothing is written."""
+        url = settings.redis.url.get_secret_value()
+        try:
+            client = Redis.from_url(
+                url,
+                socket_timeout=_TIMEOUT,
+                socket_connect_timeout=_TIMEOUT,
+                retry=Retry(NoBackoff(), 0),
+            )
+            address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        except ValueError:
+            raise StoreMismatch("redis.url must look like redis://HOST:PORT/0") from None
+        store = cls(client, settings, address)
+        try:
+            with store._reaching():
+                store._check_fit(*await store._redis.hmget(store._meta, "format", "bins"))
+        except BaseException:
+            await store.close()
+            raise
+        return store
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+    async def memory(self) -> tuple[int, int]:
+        """The bytes that Redis uses, and its limit (0: none)."""
+        with self._reaching():
+            info = await self._redis.info("memory")
+        return info["used_memory"], info.get("maxmemory", 0)
+
+    async def load(self, ids: Sequence[str], position: Position | None = None) -> Known:
+        version, catalog = self._catalog
+        reply = await self._run("load", [position.partition if position else "", version, ids])
+        offset, found, version, fresh = msgpack.unpackb(reply, raw=True)
+        if fresh:
+            catalog = _parse_catalog(*fresh)
+            self._catalog = version, catalog
+        if position and (stored := int(offset) if offset else None) != position.expected:
+            raise OffsetMoved(stored)
+        return Known({ids[index]: record for index, record in _pairs(found)}, catalog)
+
+    async def commit(self, change: Change, known: Known, position: Position | None = None) -> bool:
+        names = [_bucket_name(*bucket) for bucket in change.sums]
+        request = self._commit_request(change, known, names)
+        if position:
+            expected = "" if position.expected is None else str(position.expected)
+            request |= {
+                "partition": position.partition,
+                "expected": expected,
+                "next": str(position.next),
+            }
+        outcome, *details = await self._run("commit", request)
+        if outcome == b"mismatch":
+            self._check_fit(*details)
+        if outcome == b"moved":
+            raise OffsetMoved(int(details[0]) if details[0] else None)
+        if outcome != b"ok":
+            return False
+        for name, (_, span, _) in zip(names, change.sums, strict=True):
+            if span >= HOUR:
+                self._written[name] = change.now
+        # The batch has landed, and compaction can wait for another day.
+        with suppress(StoreUnavailable):
+            await self._compact([name.decode() for name in details] + self._settled(change.now))
+        return True
+
+    async def offsets(self, partitions: Sequence[str]) -> dict[str, int]:
+        with self._reaching():
+            stored = await self._redis.hgetall(self._base + "offsets")
+        return {name: int(stored[name.encode()]) for name in partitions if name.encode() in stored}
+
+    async def catalog(self) -> Catalog:
+        return (await self.load([])).catalog
+
+    async def read(self, buckets: Sequence[Bucket]) -> list[bytes]:
+        return await self._get([_bucket_name(*bucket) for bucket in buckets])
+
+    async def reserve(self, claims: Sequence[Claim]) -> list[bool]:
+        named = [(_purse_name(purse), event_id, ceiling) for purse, event_id, ceiling in claims]
+        return list(map(bool, await self._run("reserve", named)))
+
+    async def spent(self, purses: Sequence[Purse]) -> list[int]:
+        with self._reaching():
+            return [await self._redis.scard(self._base + _purse_name(purse)) for purse in purses]
+
+    async def journal(self, before: float) -> list[Bucket]:
+        with self._reaching():
+            names = await self._redis.zrangebyscore(self._base + "journal", "-inf", f"({before}")
+        closed = [Bucket(*map(int, name.split(b":")[1:])) for name in names]
+        return sorted(closed, key=lambda bucket: (bucket.start, bucket.stream))
+
+    async def versions(self) -> dict[str, str]:
+        with self._reaching():
+            stored = await self._redis.hgetall(self._base + "documents")
+        return {name.decode(): version.decode() for name, version in stored.items()}
+
+    async def document(self, name: str) -> Document | None:
+        with self._reaching():
+            both = self._redis.pipeline().hget(self._base + "documents", name)
+            version, data = await both.get(f"{self._base}d:{name}").execute()
+        return Document(version.decode(), data) if version else None
+
+    async def swap(
+        self,
+        name: str,
+        version: str | None,
+        data: bytes | None,
+        consumed: Mapping[Bucket, bytes] | None = None,
+    ) -> str | None:
+        fresh = uuid4().hex
+        taken = [(_bucket_name(*b), *_prefix(rows)) for b, rows in (consumed or {}).items()]
+        request = {"name": name, "expected": version or "", "version": fresh, "data": data}
+        return (
+            fresh
+            if await self._run("swap", {**request, **self._stamp, "consumed": taken})
+            else None
+        )
+
+    async def rebuilt(self) -> Rebuild | None:
+        with self._reaching():
+            stored = await self._redis.get(self._base + "rebuilt")
+        return Rebuild(*json.loads(stored)) if stored else None
+
+    async def mark_rebuilt(self, rebuild: Rebuild) -> None:
+        with self._reaching():
+            await self._redis.set(self._base + "rebuilt", json.dumps(rebuild))
+
+    def _commit_request(self, change: Change, known: Known, names: list[str]) -> dict[str, Any]:
+        seen = known.records
+        return {
+            **self._stamp,
+            "ids": list(change.records),
+            "records": list(change.records.values()),
+            "lengths": [len(seen.get(id, b"")) for id in change.records] if seen else [],
+            "horizon": _milliseconds(change.horizon),
+            "kept_longer": {id: _milliseconds(kept) for id, kept in change.kept_longer.items()},
+            "buckets": names,
+            "rows": [rows for rows, _ in change.sums.values()],
+            "lifetimes": [0 if t == math.inf else math.ceil(t) for _, t in change.sums.values()],
+            "compact_every": COMPACT_EVERY,
+            "journal": {
+                name: start
+                for name, (_, span, start) in zip(names, change.sums, strict=True)
+                if span == JOURNAL
+            },
+            "streams": [
+                (
+                    json.dumps(stream),
+                    json.dumps([s.classes, s.members]),
+                    repr(s.first),
+                    repr(s.last),
+                )
+                for stream, s in change.streams.items()
+            ],
+            "newcomers": [json.dumps(s) for s in change.streams if s not in known.catalog],
+            "room": change.room,
+            "catalog_size": len(known.catalog),
+            "catalog_version": uuid4().hex,
+        }
+
+    def _settled(self, now: float) -> list[str]:
+        if now < self._next_sweep:
+            return []
+        self._next_sweep = now + MINUTE
+        settled = [name for name, written in self._written.items() if now - written > _SETTLED]
+        for name in settled:
+            del self._written[name]
+        return settled
+
+    async def _compact(self, names: list[str]) -> None:
+        loose = [
+            (name, *_prefix(rows), self._layout.compact(rows))
+            for name, rows in zip(names, await self._get(names), strict=True)
+            if rows and compacted_length(rows) != len(rows)
+        ]
+        if loose:
+            await self._run("compact", loose)
+
+    async def _get(self, names: list[str]) -> list[bytes]:
+        if not names:
+            return []
+        with self._reaching():
+            return [rows or b"" for rows in await self._redis.mget([self._base + n for n in names])]
+
+    async def _run(self, script: str, request: Any) -> Any:
+        # Redis's MessagePack predates the binary type.
+        packed = msgpack.packb(request, use_bin_type=False)
+        with self._reaching():
+            return await self._scripts[script]([self._meta], [self._base, packed])
+
+    def _check_fit(self, format: bytes | None, bins: bytes | None) -> None:
+        where = f"Redis at {self._address}"
+        if format and format.decode() != self._stamp["format"]:
+            raise StoreMismatch(
+                f"{where} holds format {format.decode()}, and this release reads format {FORMAT}: "
+                "run the release that wrote it, or choose another redis.prefix"
+            )
+        if bins and bins.decode() != self._stamp["bins"]:
+            raise StoreMismatch(
+                f"{where} holds sums for {bins.decode()} bins, not {self._layout.bins}: "
+                f"set calibration.bins = {bins.decode()}, or choose another redis.prefix"
+            )
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (RedisError, OSError) as error:
+            raise StoreUnavailable(f"Redis at {self._address}: {error}") from error
+
+
+def _bucket_name(stream: int, span: int, start: int) -> str:
+    return f"s:{stream}:{span}:{start}"
+
+
+def _purse_name(purse: Purse) -> str:
+    return f"q:{purse.hour}:{purse.audits:d}:{purse.pool.shadow:d}:{purse.pool.queue}"
+
+
+def _prefix(rows: bytes) -> tuple[int, str]:
+    """How a script recognises the rows that were read, whatever has been appended since."""
+    return len(rows), sha1(rows, usedforsecurity=False).hexdigest()
+
+
+def _milliseconds(seconds: float) -> str:
+    return str(math.ceil(seconds * 1000))
+
+
+def _pairs(flat: list[Any]) -> Iterable[tuple[Any, Any]]:
+    return zip(flat[::2], flat[1::2], strict=True)
+
+
+def _parse_catalog(streams: list[bytes], first: list[bytes], last: list[bytes]) -> Catalog:
+    firsts, lasts = dict(_pairs(first)), dict(_pairs(last))
+    return {
+        Stream(*json.loads(key)): Seen(
+            float(firsts[key]), float(lasts[key]), *map(tuple, json.loads(names))
+        )
+        for key, names in _pairs(streams)
+    }
