@@ -5,6 +5,7 @@ import os
 import typer
 
 from monitor.cli import common
+from monitor.cli.baseline import baseline
 from monitor.cli.check import check
 from monitor.cli.replay import replay
 from monitor.cli.report import report
@@ -25,6 +26,7 @@ app.command()(check)
 app.command()(report)
 app.command()(worker)
 app.command()(send)
+app.add_typer(baseline, name="baseline")
 
 
 def main() -> None:

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from monitor.config import Settings
 from monitor.config.base import HOUR
 from monitor.pipeline.buckets import Bucket
@@ -60,7 +62,8 @@ class Feed:
             return
         for buckets, until in self._runs():
             packed = await self._store.read(buckets)
-            sums, matured = rows.project(self._layout, packed), []
+            sums = rows.project(self._layout, packed)
+            matured: list[Step] = []
             if state.next_hour is not None:
                 sums = rows.without_labels(sums)
                 matured, state.next_hour = await self._matured(state.next_hour, until)
@@ -88,7 +91,7 @@ class Feed:
         arrived = self.closed[0].start + self._step if self.closed else self.until
         if self._ripe(first) <= arrived:
             steps, _ = await self._matured(first, self.until)
-            total = float(sum(rows.labelled(step.row)[::2].sum() for step in steps))
+            total = float(sum(np.square(rows.labelled(step.row)[::2]).sum() for step in steps))
             if state.backfill is None or state.backfill[1] != total:
                 state.backfill = self.now, total
             if self.now < state.backfill[0] + self._step:

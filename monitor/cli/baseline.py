@@ -1,0 +1,207 @@
+"""`monitor baseline`: what a running deployment compares each model with."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+
+import typer
+
+from monitor.cli.common import ConfigOption, FilesArgument, fail, reading, settings_from, warn_of
+
+if TYPE_CHECKING:
+    from monitor.config import Settings
+    from monitor.events import Reject
+    from monitor.pipeline.watch.baselines import Baseline, Kind
+    from monitor.pipeline.watch.edits import Key
+    from monitor.pipeline.watch.state import State
+    from monitor.store import Store
+
+baseline = typer.Typer(no_args_is_help=True, help="Show or change what drift is measured against.")
+
+T = TypeVar("T")
+ModelArgument = Annotated[str, typer.Argument(help="The model's name.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")]
+
+
+class Signal(StrEnum):
+    calibration = "calibration"
+    confidence = "confidence"
+    disagreement = "disagreement"
+
+
+@baseline.command()
+def show(
+    model: Annotated[str | None, typer.Argument(help="Also show this model's curve.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """List baselines: where each came from, and how far it has got."""
+    from monitor.cli.baseline_view import print_baselines
+    from monitor.engine import watcher
+
+    settings = settings_from(config)
+    models = _run(settings, lambda store: watcher.status(store, settings, time.time())).models
+    if model is not None and model not in models:
+        fail(f"no baseline is known for {model}")
+    if not models:
+        _say("No model has a baseline yet.")
+    for name in models if model is None else [model]:
+        print_baselines(name, models[name], curve=model is not None)
+
+
+@baseline.command()
+def reset(
+    model: ModelArgument,
+    segment: Annotated[str | None, typer.Option(help="Only this segment's.")] = None,
+    kind: Annotated[Signal | None, typer.Option(help="Only this signal's.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Forget a model's baselines, resolve their alerts, and learn again from now."""
+    from monitor.pipeline.watch import edits
+
+    which = None if kind is None else cast("Kind", f"{kind}_drift")
+    _edit(settings_from(config), model, lambda s: edits.reset(s, segment, which, time.time()))
+    _say(f"{model}: learning again from now.")
+
+
+@baseline.command()
+def accept(
+    model: ModelArgument,
+    version: Annotated[str | None, typer.Option(help="By default, the newest.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Make a version's present behaviour the baseline, and resolve the model's alerts."""
+    from monitor.pipeline.watch import edits
+
+    settings = settings_from(config)
+
+    def change(state: "State") -> str:
+        chosen = edits.accept(state, version, settings.for_model(model).baseline, time.time())
+        what = "its present behaviour" if chosen is None else f"version {chosen}"
+        learning = sum(not each.complete for each in state.baselines.values())
+        rest = f" {learning} of {len(state.baselines)} baselines are still learning."
+        return f"{model}: accepted {what}.{rest if learning else ''}"
+
+    _say(_edit(settings, model, change))
+
+
+@baseline.command()
+def export(model: ModelArgument, output: OutputOption = None, config: ConfigOption = None) -> None:
+    """Write a model's complete baselines as JSON, to standard output or a file."""
+    from monitor.engine import watcher
+    from monitor.pipeline.watch import exchange
+
+    async def dump(store: "Store") -> bytes:
+        return exchange.dump(model, (await watcher.read(store, model)).baselines)
+
+    _write(_run(settings_from(config), dump), output)
+
+
+@baseline.command("import")
+def import_(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="From export or fit; - for stdin.")],
+    model: Annotated[str | None, typer.Option(help="In place of the name in the file.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Replace a model's baselines with those in a file."""
+    from monitor.pipeline.watch import exchange
+    from monitor.pipeline.watch.edits import BaselineError
+
+    try:
+        named, baselines = exchange.load(file.read(exchange.MAX_BYTES + 1), time.time())
+    except BaselineError as error:
+        fail(str(error))
+    _install(settings_from(config), model or named, baselines)
+
+
+@baseline.command()
+def fit(
+    files: FilesArgument,
+    model: Annotated[str | None, typer.Option(help="Only this model of those in FILE.")] = None,
+    output: OutputOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Fit calibration baselines to labelled validation data. With --output, Redis isn't used."""
+    import asyncio
+
+    from monitor.engine.baseline_fit import FEWEST_LABELS
+    from monitor.pipeline.watch import exchange
+
+    settings = settings_from(config)
+    if output and any(output.resolve() == Path(file).resolve() for file in files):
+        fail(f"{output} is an input file, and would be overwritten")
+    found = {m: b for m, b in asyncio.run(_fit(files, settings)).items() if model in (None, m)}
+    if not found:
+        whose = "no model has" if model is None else f"{model} doesn't have"
+        fail(f"{whose} the {FEWEST_LABELS} trusted labels that a baseline needs")
+    if output and len(found) > 1:
+        fail(f"a baseline file holds one model, so choose with --model: {', '.join(found)}")
+    for name, baselines in found.items():
+        if output:
+            _write(exchange.dump(name, baselines), output)
+        else:
+            _install(settings, name, baselines)
+
+
+async def _fit(files: list[str], settings: "Settings") -> "dict[str, dict[Key, Baseline]]":
+    from monitor.engine.baseline_fit import fitted
+    from monitor.engine.replay import Replay
+
+    async def report(_: object, rejects: "list[Reject]") -> None:
+        warn_of(rejects)
+
+    with reading(files, settings) as batches:
+        replay = Replay(settings, batches.timed, report, escalates=False)
+        for batch in batches:
+            await replay.feed(batch)
+    return await fitted(replay.store, settings, time.time())
+
+
+def _install(settings: "Settings", model: str, baselines: "Mapping[Key, Baseline]") -> None:
+    from monitor.pipeline.watch import edits
+
+    _edit(settings, model, lambda state: edits.replace(state, baselines, time.time()))
+    _say(f"{model}: set {len(baselines)} baseline(s).")
+
+
+def _edit(settings: "Settings", model: str, change: "Callable[[State], T]") -> T:
+    from monitor.engine import watcher
+
+    return _run(settings, lambda store: watcher.edit(store, model, change))
+
+
+def _run(settings: "Settings", work: "Callable[[Store], Awaitable[T]]") -> T:
+    import asyncio
+
+    from monitor.pipeline.watch.edits import BaselineError
+    from monitor.store import StoreMismatch, StoreUnavailable
+    from monitor.store.redis import RedisStore
+
+    async def run() -> T:
+        store = await RedisStore.open(settings)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
+
+    try:
+        return asyncio.run(run())
+    except (BaselineError, StoreUnavailable, StoreMismatch) as error:
+        fail(str(error))
+
+
+def _write(data: bytes, path: Path | None) -> None:
+    if path is None:
+        typer.echo(data, nl=False)
+        return
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+
+
+def _say(message: str) -> None:
+    from monitor.cli.baseline_view import printable
+
+    typer.echo(printable(message))

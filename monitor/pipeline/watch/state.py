@@ -1,0 +1,103 @@
+"""All that is remembered about one model, and its stored form.
+
+Arrays in it are replaced and never written to, so they may be shared and may be read-only.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from monitor.pipeline.watch import rows
+from monitor.pipeline.watch.baselines import CALIBRATION, CONFIDENCE, Baseline, Kind
+from monitor.stats.drift import Detector
+from monitor.stats.drift_shifts import BINARY, MULTICLASS, Shifts
+from monitor.stats.grid import Floats
+
+#: How many alert events each model keeps for the reports.
+HISTORY = 200
+
+
+class Scope(NamedTuple):
+    """What is tested: one version's traffic, in one segment or (None) in all of them."""
+
+    version: str | None
+    segment: str | None
+
+
+class Event(NamedTuple):
+    """An alert event, as JSON, so that carrying it from step to step costs nothing."""
+
+    time: float
+    json: bytes
+
+    def decode(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.json, type=dict[str, Any])
+
+
+class Check(msgspec.Struct):
+    """One kind of test on one scope."""
+
+    #: The scope's own traffic since it last changed: what `accept` would make the baseline.
+    candidate: Baseline
+    detector: Detector | None = None
+    alert: Event | None = None
+    binary: bool = False
+    #: What labels are compared with: the baseline and the labels that agreed with it since.
+    #: `settled` is the same as of the last calm look. Both are None for perfect calibration.
+    reference: Floats | None = None
+    settled: Floats | None = None
+    settled_at: float = 0.0
+
+    def family(self, kind: Kind) -> Shifts:
+        if kind == CALIBRATION:
+            return BINARY if self.binary else MULTICLASS
+        return rows.CONFIDENCE_SHIFTS if kind == CONFIDENCE else rows.DISAGREEMENT_SHIFTS
+
+
+class Pool(msgspec.Struct):
+    """Steps that are waiting to be enough for a look."""
+
+    row: Floats
+    labels: float
+    predictions: float
+    #: The end of its first step.
+    opened: float
+
+
+class Tested(msgspec.Struct):
+    #: When a prediction or a label last came.
+    last: float
+    pool: Pool | None = None
+    checks: dict[Kind, Check] = {}
+
+
+class State(msgspec.Struct):
+    model: str
+    #: By segment and kind. All versions share them.
+    baselines: dict[tuple[str | None, Kind], Baseline] = {}
+    scopes: dict[Scope, Tested] = {}
+    #: With `labels.mature_after`, the start of the first hour that has not been tested.
+    next_hour: int | None = None
+    #: While hours that were mature on arrival are still filling: a time, and a checksum then.
+    backfill: tuple[float, float] | None = None
+    history: list[Event] = []
+    unsent: list[Event] = []
+    #: When a worker undertook to send `unsent`.
+    claimed: float | None = None
+
+    def record(self, event: Event) -> None:
+        self.history = [*self.history[1 - HISTORY :], event]
+        self.unsent.append(event)
+
+
+def _from_array(array: Floats) -> tuple[tuple[int, ...], bytes]:
+    return array.shape, array.astype("<f8", copy=False).tobytes()
+
+
+def _to_array(_: type, stored: tuple[list[int], bytes]) -> Floats:
+    return np.ndarray(stored[0], "<f8", stored[1])
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_from_array).encode
+decode = msgspec.msgpack.Decoder(State, dec_hook=_to_array).decode

@@ -1,0 +1,183 @@
+"""The changes that the drift test looks for, and how well each explains one look at the data.
+
+A look is the sums of one step, or of several thin ones. A shift moves the log-odds of an event
+(the answer is right, the class is positive, confidence is above a cut) by θ. With U the excess of
+events over m forecasts of probability p, its log likelihood ratio is
+
+    ℓ = θU − m·ψ(θ),    ψ(θ) = ln(1 + p(e^θ − 1)) − θp.
+
+While nothing changes e^ℓ averages at most 1, and that is all `drift.Detector` asks of it.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from monitor.stats.drift_curve import CONFIDENCE_BANDS, POSITIVE_BANDS, Bands, rate_at
+from monitor.stats.grid import Cells, Floats
+
+Subject: TypeAlias = Literal["accuracy", "positives", "share"]
+
+#: A change smaller than this share of the minimum effect loses evidence, on average.
+_BREAK_EVEN = 0.6
+#: Heavy traffic can afford to treat up to this share of the minimum effect as no change at all.
+_TOLERANCE = 0.5
+#: The information in a look, Σ m·p(1 − p), at which half of that tolerance is granted.
+_HEAVY = 200.0
+
+#: Sizes of θ, with their prior weights. 0.45 takes an accuracy of 85% to 78%.
+_SIZES = {0.04: 1, 0.12: 2, 0.25: 4, 0.45: 7, 0.8: 5, 1.4: 2, 2.5: 1}
+_SHARE_SIZES = (0.3, 0.8, 2.0)
+
+
+class Shift(NamedTuple):
+    """A rise (+1) or fall (−1) in `subject`, among values above `low` and up to `high`."""
+
+    subject: Subject
+    sign: int
+    low: float
+    high: float
+
+
+class Look(NamedTuple):
+    """What one look says about each shift."""
+
+    log_ratio: Floats
+    #: Rows: requests in the shift's range, events among them, their effective number m, and U.
+    sums: Floats
+    #: Σ m·p(1 − p) over the range.
+    variance: Floats
+    #: What U would be under a change of just the minimum effect.
+    least: Floats
+
+
+class Shifts:
+    """A family of shifts with prior weights. Only those in `named` can describe an alert."""
+
+    def __init__(self, shifts: Sequence[Shift], weights: Floats, named: Sequence[bool]) -> None:
+        self.shifts = shifts
+        self.log_prior: Floats = np.log(weights / weights.sum())
+        self.named = np.flatnonzero(named)
+
+
+class _Shape(NamedTuple):
+    """A range, and how strongly each band in it moves."""
+
+    subject: Subject
+    low: float
+    high: float
+    profile: Floats
+    weight: float
+    named: bool = True
+
+
+def _range(subject: Subject, bands: Bands, low: float, high: float, weight: float) -> _Shape:
+    inside = (bands.low >= low) & (bands.high <= high)
+    return _Shape(subject, low, high, inside.astype(np.float64), weight)
+
+
+def _accuracy_shapes() -> list[_Shape]:
+    ranges = [(0, 1, 12), (0, 0.7, 1), (0.7, 0.9, 1), (0.9, 1, 1), (0.95, 1, 1.5), (0.99, 1, 0.5)]
+    middle = (CONFIDENCE_BANDS.low + CONFIDENCE_BANDS.high) / 2
+    log_odds = np.log(middle / (1 - middle))
+    return [
+        *(_range("accuracy", CONFIDENCE_BANDS, *each) for each in ranges),
+        # A change of temperature, and confidence that tells less while the averages stay.
+        _Shape("accuracy", 0, 1, np.clip(log_odds, -2, 6) / 2, 3, named=False),
+        _Shape("accuracy", 0, 1, np.clip(log_odds - 1.5, -3, 3) / 2, 1, named=False),
+    ]
+
+
+def _positive_shapes() -> list[_Shape]:
+    ranges = [(0, 1, 12), (0, 0.01, 2), (0.01, 0.1, 2), (0.1, 0.5, 2), (0.5, 1, 2)]
+    return [_range("positives", POSITIVE_BANDS, *each) for each in ranges]
+
+
+class CalibrationShifts(Shifts):
+    """Changes in how often forecasts come true, given what they stated.
+
+    The bands are `CONFIDENCE_BANDS`, followed for a binary model by `POSITIVE_BANDS`.
+    """
+
+    def __init__(self, binary: bool) -> None:
+        subjects = np.array(
+            ["accuracy"] * CONFIDENCE_BANDS.size + ["positives"] * POSITIVE_BANDS.size * binary
+        )
+        shifts, weights, named, rows = [], [], [], []
+        for shape in _accuracy_shapes() + (_positive_shapes() if binary else []):
+            profile = np.zeros(len(subjects))
+            profile[subjects == shape.subject] = shape.profile
+            # Overconfidence is the usual way to fail, and the costly one.
+            falls = 0.8 if shape.subject == "accuracy" else 0.5
+            for sign, lean in ((-1, falls), (1, 1 - falls)):
+                for size, weight in _SIZES.items():
+                    shifts.append(Shift(shape.subject, sign, shape.low, shape.high))
+                    weights.append(shape.weight * lean * weight)
+                    named.append(shape.named)
+                    rows.append(sign * size * profile)
+        super().__init__(shifts, np.array(weights), named)
+        self.bands = len(subjects)
+        self._relative = subjects == "positives"
+        self._theta = np.array(rows)
+        self._growth = np.expm1(self._theta)
+        self._size = np.abs(self._theta)
+        self._inside = (self._size > 0).T.astype(np.float64)
+
+    def compare(
+        self, labels: Floats, reference: Floats | None, min_effect: float, min_relative: float
+    ) -> Look:
+        """Compare two sets of `Cells` by band. No reference means perfect calibration.
+
+        Each band is a two-sample test, as in Mantel and Haenszel's: p comes from both samples,
+        and n labels against N are worth m = nN/(n + N). So a band that the reference has barely
+        seen says little, and no change in the mix of confidences looks like a shift.
+        """
+        n, stated, hits = labels
+        p, m = stated / np.maximum(n, 1), n
+        if reference is not None:
+            both = Cells(*(reference + labels))
+            p, m = rate_at(p, both), n * reference[0] / np.maximum(both.n, 1)
+        excess, variance = hits - n * p, m * p * (1 - p)
+        least = np.where(self._relative, min_relative * variance, min_effect * m)
+        by_shift = np.array([n, hits, m, excess, variance, least]) @ self._inside
+
+        margin = self._size @ least
+        tolerance = _TOLERANCE * by_shift[4] / (by_shift[4] + _HEAVY)
+        cumulant = np.log(1 + self._growth * p) @ m - self._theta @ (m * p)
+        cost = cumulant + tolerance * margin
+        log_ratio = self._theta @ excess - np.maximum(cost, _BREAK_EVEN * margin)
+        return Look(log_ratio, by_shift[:4], by_shift[4], by_shift[5])
+
+
+class ShareShifts(Shifts):
+    """Changes in the share of requests whose value is above each of some cuts."""
+
+    def __init__(self, cuts: Sequence[float]) -> None:
+        each = [(c, s, size) for c in range(len(cuts)) for s in (-1, 1) for size in _SHARE_SIZES]
+        shifts = [Shift("share", sign, cuts[cut], 1.0) for cut, sign, _ in each]
+        super().__init__(shifts, np.ones(len(each)), [True] * len(each))
+        self.cuts = tuple(cuts)
+        self._cut = np.array([cut for cut, _, _ in each])
+        self._edge = np.array([int(sign > 0) for _, sign, _ in each])
+        self._theta = np.array([sign * size for _, sign, size in each])
+        self._growth = np.expm1(self._theta)
+        self._size = np.abs(self._theta)
+
+    def compare(self, n: float, above: Floats, usual: Floats, min_effect: float) -> Look:
+        """Compare `above` of `n` requests with the `usual` lowest and highest share at each cut.
+
+        A rise is measured from the highest share and a fall from the lowest, so traffic may move
+        between the two in any way.
+        """
+        p, hits = usual[self._edge, self._cut], above[self._cut]
+        counts = np.full(len(p), n)
+        excess, least = hits - n * p, min_effect * counts
+        margin = self._size * least
+        cost = n * (np.log1p(self._growth * p) - self._theta * p) + _TOLERANCE / 2 * margin
+        log_ratio = self._theta * excess - np.maximum(cost, _BREAK_EVEN * margin)
+        return Look(log_ratio, np.array([counts, hits, counts, excess]), n * p * (1 - p), least)
+
+
+MULTICLASS = CalibrationShifts(binary=False)
+BINARY = CalibrationShifts(binary=True)
