@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: demo test lint services chaos
+.PHONY: demo test lint services chaos bench
 
 demo: .venv/.runtime ## Simulated live traffic with an incident. Needs no services.
 	@$(BIN)/monitor demo
@@ -21,6 +21,15 @@ services: .venv/.runtime ## Kafka and Redis on their usual loopback ports, until
 
 chaos: .venv/.dev ## A million events through real workers, while everything round them fails.
 	$(BIN)/python -m benchmarks.chaos --seed $(SEED)
+
+bench: .venv/.dev .services/quix/.installed ## Speed and memory targets, on real Kafka and Redis.
+	$(BIN)/python -m benchmarks.speed
+
+# Quix Streams pins its own pydantic, so it is kept apart.
+.services/quix/.installed: benchmarks/speed/peers/quix-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
