@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from monitor.inputs import spellings
-from monitor.inputs.spellings import MISSING, TRUTH, Times, quoted
+from monitor.inputs.spellings import MISSING, Times, quoted
 
 Parser = Callable[[str], Any]
 
@@ -18,15 +18,10 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 class Cells:
-    """The parsers of one table.
+    """The parsers of one table. A label that is one of its `classes` is a name, even "1"."""
 
-    `classes` are the class names that the table's settings give, and `binary` says that its
-    outputs are probabilities of class 1.
-    """
-
-    def __init__(self, times: Times, classes: Collection[str], binary: bool) -> None:
+    def __init__(self, times: Times, classes: Collection[str]) -> None:
         self._classes = classes
-        self._binary = binary and not classes
         self._whole: dict[str, Parser] = {
             "time": _optional(times.read),
             "penalty": _optional(_penalty),
@@ -61,8 +56,6 @@ class Cells:
             return cell
         if cell.casefold() in MISSING:
             return None
-        if self._binary and cell.casefold() in TRUTH:
-            return int(TRUTH[cell.casefold()])
         return self._answer(cell)
 
 

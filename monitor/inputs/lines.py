@@ -6,6 +6,7 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -38,6 +39,8 @@ class File:
         #: Why reading stopped early, if it did.
         self.damage: Refusal | None = None
         self.lines_read = 0
+        self._opened = ExitStack()
+        self._opened.callback(self.raw.close)
         #: Columns that no field is read from, known once a table's header has been.
         self.ignored: list[str] = []
 
@@ -49,14 +52,14 @@ class File:
         return self.raw.tell() if self.size and not self.raw.closed else self.size
 
     def close(self) -> None:
-        if self.name != "<stdin>":
-            self.raw.close()
+        self._opened.close()
 
     def blocks(self, encoding: str) -> Iterator[list[str]]:
         """Lines with their endings. Bytes that don't decode are kept, as lone surrogates."""
         zipped = self.magic.startswith(b"\x1f\x8b")
         binary = cast(IO[bytes], gzip.GzipFile(fileobj=self.raw)) if zipped else self.raw
         text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
+        self._opened.callback(text.close)
         read_line = partial(text.readline, MAX_MESSAGE_BYTES + 2)
         block: list[str] = []
         size = 0

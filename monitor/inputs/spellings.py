@@ -11,13 +11,14 @@ from monitor.events import seconds
 #: What databases, R and spreadsheets write in an empty cell.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "<na>", "\\n"})
 
-TRUTH = {
+_TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "да", "истина"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "нет", "ложь"), False),
 }
 
-_NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d{2})(?!\d)")
+_NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?")
+_DAY_NUMBER = re.compile(r"4\d{4}(?:[.,]\d+)?")  # 2009 to 2036
 _UTC_OFFSET = re.compile(r"\b(?:UTC|GMT)(?=[+-]\d)")
 _LAST_SECOND = 1e11  # The year 5138. A greater number counts fractions of a second.
 
@@ -39,7 +40,7 @@ def number(text: str, scale: int = 1) -> float:
 
 def truth(text: str) -> bool:
     try:
-        return TRUTH[text.casefold()]
+        return _TRUTH[text.casefold()]
     except KeyError:
         raise ValueError(f"{quoted(text)} is not true/false, yes/no or 1/0") from None
 
@@ -59,6 +60,8 @@ class Times:
 
     def read(self, value: Any) -> Any:
         """Unix seconds. A value that is neither text nor a number is left to validation."""
+        if self._format == "unix":
+            return number(value) if isinstance(value, str) else value
         if self._format and isinstance(value, str | int):
             try:
                 return seconds(datetime.strptime(str(value), self._format))
@@ -69,6 +72,11 @@ class Times:
         return _unix(value) if type(value) in (int, float) else value
 
     def _text(self, text: str) -> float:
+        if _DAY_NUMBER.fullmatch(text):
+            raise ValueError(
+                f"{quoted(text)} may be a spreadsheet's day number: format the column as a date, "
+                'or for Unix seconds set inputs.time_format = "unix"'
+            )
         if not _COMPACT_DATE.fullmatch(text):
             with suppress(ValueError):
                 return _unix(float(text.replace(",", ".")))
@@ -85,7 +93,11 @@ class Times:
                 )
             if only and only != self.order:
                 raise ValueError(f"{quoted(text)} is not {self.order}, as the other dates are")
-        return _spelled_out(text, day_first=bool(date) and self.order == "day-first")
+        if date:
+            day, month = date.group(1, 3) if self.order == "day-first" else date.group(3, 1)
+            year = date[4] if len(date[4]) == 4 else "20" + date[4]
+            return _year_first(f"{year}-{month:0>2}-{day:0>2}{text[date.end() :]}", text)
+        return _year_first(text.replace("/", "-"), text)
 
 
 def _unix(time: float) -> float:
@@ -106,7 +118,11 @@ def _only_order(text: str) -> Any:
     return "day-first" if int(date[1]) > 12 or date[2] == "." else None
 
 
-def _spelled_out(text: str, day_first: bool) -> float:
+def _year_first(text: str, written: str) -> float:
+    """A date that begins with its year or names its month. ISO 8601 is a hundred times quicker."""
+    with suppress(ValueError):
+        return seconds(datetime.fromisoformat(text))
+
     from dateutil import parser
 
     def zone(name: str | None, offset: int | None) -> Any:
@@ -118,12 +134,12 @@ def _spelled_out(text: str, day_first: bool) -> float:
     plain = _UTC_OFFSET.sub("", text[:100])
     with suppress(ValueError, ArithmeticError):
         one, other = (
-            seconds(parser.parse(plain, default, dayfirst=day_first, tzinfos=zone))
+            seconds(parser.parse(plain, default=default, tzinfos=zone))
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         )
         if one == other:
             return one
     raise ValueError(
-        f"{quoted(text)} is not a whole date in UTC or with a numeric offset: "
+        f"{quoted(written)} is not a whole date in UTC or with a numeric offset: "
         "write ISO 8601, or set inputs.time_format"
     )

@@ -1,5 +1,6 @@
 """Turns a table's columns into events, a column at a time."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -8,17 +9,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.config.inputs import Source
-from monitor.events import OUTPUT_FIELDS, PREDICTION, Cause, Refusal
+from monitor.events import OUTPUT_FIELDS, Cause, Refusal
 from monitor.inputs.cells import Cells, Parser
 from monitor.inputs.chunks import Chunk, Place
 from monitor.inputs.columns import Layout, layouts, positions, repeated
 from monitor.inputs.lines import File
 from monitor.inputs.spellings import Times, quoted
-from monitor.inputs.validation import Validator
+from monitor.inputs.validation import Validator, validate_columns
 
 Column = Sequence[Any]
 
 _NUMBERS = ("confidence", "probability", "probs")
+_OUTCOMES = ("label", "correct")
+_SCORE = re.compile(r"\s*(?:score|conf|prob|logit|p_)", re.IGNORECASE)
 _CAUSES: dict[str, Cause] = {"time": "time", "label": "label", "correct": "label"}
 
 
@@ -31,9 +34,11 @@ class Table:
         self._constants: dict[str, Any] = dict(source.constants.items())
         self._layouts, missing = layouts(header, source)
         self._outputs = [name for name in OUTPUT_FIELDS if name in self._layouts]
+        self._disowned = source.fields.get("confidence") == ""
+        self._inline = False  # Whether predictions have been seen to carry their outcomes.
         self._validator = Validator(source)
         self._times = Times(source)
-        self._cells = Cells(self._times, self._classes(), binary=self._is_binary())
+        self._cells = Cells(self._times, self._classes())
         self.used = set(positions(list(self._layouts.values())))
         if problem := self._problem(missing):
             names = ", ".join(quoted(name) for name in header[:20])
@@ -50,13 +55,12 @@ class Table:
         if "id" not in values:
             values["id"] = [f"{self._name}:{line}" for line in lines]
         values.update((name, [value] * len(lines)) for name, value in self._constants.items())
-        rows = list(map(dict, map(zip, repeat(list(values)), zip(*values.values(), strict=True))))
         origins = list(zip(repeat(self._name), lines))
         if not problems and self._all_numeric_predictions(values):
+            self._inline |= any(v is not None for name in _OUTCOMES for v in values.get(name, ()))
             with suppress(ValidationError):
-                events = list(map(PREDICTION.validator.validate_python, rows))
-                return Chunk(events, origins, [False] * len(events))
-        return self._row_by_row(rows, origins, problems)
+                return Chunk(_rows(validate_columns(values)), origins, [False] * len(lines))
+        return self._row_by_row(_rows(values), origins, problems)
 
     def _all_numeric_predictions(self, values: dict[str, Column]) -> bool:
         """Whether every row is a prediction that needs nothing more than validation."""
@@ -68,20 +72,34 @@ class Table:
         self, rows: list[dict[str, Any]], origins: list[Place], problems: dict[int, Refusal]
     ) -> Chunk:
         chunk = Chunk()
-        for at, (row, origin) in enumerate(zip(rows, origins, strict=True)):
-            fields = {name: value for name, value in row.items() if value is not None}
+        rows = [{name: value for name, value in row.items() if value is not None} for row in rows]
+        self._inline |= any(
+            not row.keys().isdisjoint(self._outputs) and not row.keys().isdisjoint(_OUTCOMES)
+            for row in rows
+        )
+        for at, (fields, origin) in enumerate(zip(rows, origins, strict=True)):
             outputs = sum(name in fields for name in self._outputs)
             if outputs > 1:
                 fields.pop("text", None)  # Beside another output, it is the model's input.
             try:
                 if at in problems:
                     raise problems[at]
-                if not outputs and "id" not in self._layouts and "decision" not in fields:
-                    raise Refusal("schema", f"{self._outputs[0]} is missing")
+                if not outputs:
+                    self._refuse_gap(fields)
                 chunk.add([fields], origin, self._validator)
             except Refusal as refusal:
                 chunk.refuse(origin, refusal)
         return chunk
+
+    def _refuse_gap(self, fields: dict[str, Any]) -> None:
+        """Where predictions carry their outcomes, an empty output doesn't make a row a label."""
+        if "decision" in fields:
+            return
+        if "id" not in self._layouts:
+            raise Refusal("schema", f"{self._outputs[0]} is missing")
+        if self._inline and "model" in fields and "source" not in fields:
+            hint = "if the row is a label, leave its model empty or give its source"
+            raise Refusal("schema", f"{self._outputs[0]} is missing; {hint}")
 
     def _assemble(
         self,
@@ -135,15 +153,15 @@ class Table:
         names = vector if isinstance(vector, dict) else self._constants.get("classes")
         return set(map(str, names)) if isinstance(names, dict | list) else set()
 
-    def _is_binary(self) -> bool:
-        return "classes" not in self._layouts and (
-            "probability" in self._layouts or "members" in self._layouts or "probs" in self._layouts
-        )
+    def _has_scores(self) -> bool:
+        """Whether an unused column is named like an output, so that these aren't just labels."""
+        unused = (name for at, name in enumerate(self._header) if at not in self.used)
+        return any(map(_SCORE.match, unused)) and not self._disowned
 
     def _problem(self, missing: dict[str, str]) -> str | None:
         has = self._layouts.keys() | self._constants.keys()
-        outcomes = has & {"label", "correct"}
-        only_labels = outcomes and not self._outputs and "id" in has and "answer" not in has
+        outcomes = has.intersection(_OUTCOMES)
+        only_labels = outcomes and "id" in has and not self._outputs and not self._has_scores()
         for name, column in missing.items():
             if not only_labels:
                 return f"inputs.fields.{name} names the column {quoted(column)}, which isn't there"
@@ -156,9 +174,17 @@ class Table:
             )
         if self._outputs and "model" not in has:
             return 'no model column; set inputs.fields.model, or inputs.constants.model = "NAME"'
-        if "id" not in has and not (outcomes and self._outputs):
+        if "id" not in self._layouts and not (outcomes and self._outputs):
             return "no id column, and no label or correct column; name one in inputs.fields"
         return None
+
+
+def _rows(columns: dict[str, Column]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in columns["id"]]
+    for name, column in columns.items():
+        for row, value in zip(rows, column, strict=True):
+            row[name] = value
+    return rows
 
 
 def _parse(cell: str, parse: Parser) -> Any:

@@ -10,6 +10,8 @@ from itertools import chain, islice, pairwise
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from monitor.config.base import DAY
 from monitor.events import Reject, seconds
 from monitor.inputs.chunks import Chunk, Row
@@ -111,7 +113,7 @@ def _reversed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
 def _by_row(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     done = 0
     for chunk in chunks:
-        chunk.stamps = [row * SECONDS_PER_ROW for row in range(done, done + len(chunk.events))]
+        chunk.stamps = (np.arange(done, done + len(chunk.events)) * SECONDS_PER_ROW).tolist()
         done += len(chunk.events)
         yield chunk
 

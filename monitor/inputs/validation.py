@@ -1,11 +1,12 @@
 """The last step for every event: check its types, and put its output on the scale of 0 to 1."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from types import GenericAlias
+from typing import Any, Required, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from monitor.config.inputs import Source
 from monitor.events import (
@@ -27,6 +28,20 @@ _FRACTIONS = ("openai-logprobs", "huggingface", "huggingface-top")
 
 def too_large() -> Refusal:
     return Refusal("limit", f"the message is over {MAX_MESSAGE_BYTES:,} bytes")
+
+
+def validate_columns(columns: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """Check predictions a field at a time, which is quicker. Raises ValidationError."""
+    known = Prediction.__annotations__
+    return {name: _column(name).validate_python(columns[name]) for name in columns if name in known}
+
+
+@cache
+def _column(name: str) -> TypeAdapter[list[Any]]:
+    kind = Prediction.__annotations__[name]
+    if get_origin(kind) is Required:
+        (kind,) = get_args(kind)
+    return TypeAdapter(GenericAlias(list, kind))
 
 
 class Validator:

@@ -20,9 +20,9 @@ _BUILT_IN = Words(
                 "overall confidence", "my confidence", "certainty", "уверенность",
                 "уровень уверенности", "степень уверенности", "моя уверенность"),
     decision=("decision", "final decision", "решение"),
-    abstain=("abstain", "abstained", "abstention", "refuse", "decline", "pass", "skip",
-             "воздержаться", "воздерживаюсь", "воздержусь", "воздержание", "отказ", "отказаться",
-             "отказываюсь", "пропустить", "не отвечать"),
+    abstain=("abstain", "abstained", "abstention", "I abstain", "refuse", "воздержаться",
+             "воздерживаюсь", "воздержусь", "воздержание", "отказаться", "отказываюсь",
+             "не отвечать"),
 )  # fmt: skip
 _ANSWERING = ("answer", "ответ", "отвеч")
 
@@ -38,13 +38,21 @@ _PAIR = re.compile(
 
 _NUMBER = r"(?:\d{1,9}(?:[.,]\d{1,20})?+|[.,]\d{1,20})(?:e-\d{1,2})?+"
 _AMOUNT = re.compile(
-    rf"""[\s*_`"'«\[(~≈$]{{0,12}}+ (?:(?:about|around|approximately|около|примерно)\s)?
+    rf"""[\s*_`"'«\[(~≈$]{{0,40}}+ (?:(?:about|around|approximately|около|примерно)\s)?
         (?>({_NUMBER})) [\s*\\]{{0,3}}+
         (?: (%|percent|per\ cent|процент\w*) | (?:/|out\ of|of|из)\s?((?>{_NUMBER}))%? )?+
-        (?! \d | [.,/]\d | \s?(?:[-–—]|to|or|до|или)\s?\.?\d | (?<=\d)[^\W_] )""",
+        (?! \d | [.,/]\d | (?<=\d)[^\W_] | \s?(?:[-–—]|to|or|до|или)\s?\.?\d )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_RANGE = re.compile(rf"\b[01](?:\.0)?%?\s?(?:[-–—]|\.\.|to|and|до)\s?({_NUMBER})|(?:of|из) (\d+)")
+_RANGE = re.compile(
+    rf"\b[01](?:\.0)?%?\s?(?:[-–—]|\.\.|to|and|до)\s?({_NUMBER})|(?:out of|из) ({_NUMBER})"
+)
+# What may follow a bare number to give its scale: "(0-10)", "(out of 5)", "on a scale of 1 to 5".
+_SCALE_FOLLOWS = re.compile(
+    r"[ ,(]{0,3}(?:(?:[01][-–]|out of |из )[\d.]{1,5}\)|.{0,20}(?:scale|шкал).{0,20})"
+)
+_NEW_TOPIC = re.compile(r"\d{1,2}[.)] \w|#|[^\d:]{1,40}:")
+_REASONING = re.compile(r"\W{0,8}(?:reason|explanation|rationale|обоснов|объясн|рассужд)", re.I)
 _DECORATION = " \t\r*_`\"'«»"
 
 
@@ -83,7 +91,8 @@ class ReplyReader:
         self._label = re.compile(
             rf"""<(?P<tag>{names})>
                | (?: (?P<line>^) (?:[^\w\n]|_){{0,40}}? (?:\d{{1,2}}[.)][ *_]{{1,4}})?
-                   | (?:[,;|(\[{{。，]|[.!?)\]/—–-][ ]|[ ][ ]|\t) [ *_]{{0,4}} )
+                   | (?: [,;|(\[{{。，\t] | [/—–-][ ] | (?<=[.!?)\] ])[ ] | [ ](?=(?-i:[A-ZА-Я])) )
+                     [ *_]{{0,4}}+ )
                  (?P<name>{names}) [ *_`]{{0,4}}+ (?:[(\[](?P<hint>[^)\]\n]{{1,40}}+)[)\]])?
                  [ *_`]{{0,8}}+ (?: [:=：] | (?(line)(?:\||[-–—][ ]|\r?$)|(?!)) )""",
             re.VERBOSE | re.IGNORECASE | re.MULTILINE,
@@ -111,7 +120,7 @@ class ReplyReader:
                 if pair[3] and "\\" in value:
                     with suppress(ValueError):
                         value = from_json(f'"{value}"')
-                if not pair[0].endswith(tuple("\"'")) and pair.end() == len(text) and "{" in text:
+                if pair.end() == len(text) and text[-1] not in "\"'" and "{" in text:
                     continue  # Cut off in the middle of the value.
                 yield _Mention(field, "" if pair[5] and value.strip() == "null" else value, hint)
 
@@ -123,36 +132,39 @@ class ReplyReader:
     def _labelled(self, text: str) -> Iterator[_Mention]:
         """Fields written as `Name: value`, under a heading, or in a tag."""
         labels = list(self._label.finditer(text))
-        ends = [label.start() for label in labels[1:]] + [len(text)]
-        for label, end in zip(labels, ends, strict=False):
-            value = text[label.end() : end].lstrip(_DECORATION + "\n").partition("\n")[0]
+        starts = [0, *(label.start() for label in labels), len(text)]
+        laid_out = any(label["line"] is not None for label in labels)
+        line = 0
+        for label, before, end in zip(labels, starts, starts[2:], strict=False):
+            line = max(line, text.rfind("\n", before, label.start()) + 1)
+            field = self._fields.get(_plain(label["tag"] or label["name"]))
+            in_prose = label["line"] is None and not label["tag"]
+            if not field or (in_prose and laid_out and _REASONING.match(text, line)):
+                continue
+            value = _value(text[label.end() : end])
             if label["tag"]:
                 value = value.partition("</")[0]
-            on_next_line = not text[label.end() : end].partition("\n")[0].strip(_DECORATION)
-            if on_next_line and (":" in value or re.match(r"\d+[.)] \w", value)):
-                value = ""  # This field is blank, and the next line is about something else.
-            if field := self._fields.get(_plain(label["tag"] or label["name"])):
-                in_prose = label["line"] is None and not label["tag"]
-                yield _Mention(field, value, label["hint"] or "", in_prose)
+            yield _Mention(field, value, label["hint"] or "", in_prose)
 
     def _confidence(self, mention: _Mention) -> float | None:
         amount = _AMOUNT.match(mention.value)
         if not amount:
             return None
         value = _float(amount[1])
+        scale = _SCALE_FOLLOWS.match(mention.value, amount.end())
         if amount[2]:
             top = 100.0
         elif amount[3]:
             top = _float(amount[3])
-        elif hinted := _RANGE.search(mention.hint) or _RANGE.search(mention.value[:60]):
+        elif hinted := _RANGE.search(mention.hint + " " + (scale[0] if scale else "")):
             top = _float(hinted[1] or hinted[2])
         else:
             top = 100.0 if self._scale == 100 or "%" in mention.hint or value > 1 else 1.0
         return value / top if top > 0 and value <= top else None
 
     def _decision(self, value: str) -> Literal["answer", "abstain"] | None:
-        said = _plain(value[:80]).removeprefix("i")
-        if said.startswith(self._abstain) or _plain(value[:80]).startswith(self._abstain):
+        said = _plain(value[:80])
+        if said.startswith(self._abstain):
             return "abstain"
         return "answer" if said.startswith(_ANSWERING) else None
 
@@ -161,6 +173,15 @@ def _of(field: str, mentions: list[_Mention]) -> list[_Mention]:
     """A field's mentions. Those in the middle of a line count only if there are no others."""
     found = [mention for mention in mentions if mention.field == field]
     return [mention for mention in found if not mention.in_prose] or found
+
+
+def _value(rest: str) -> str:
+    """What follows a label on its line, or else the next line, unless that starts a new topic."""
+    own, _, below = rest.partition("\n")
+    if own.strip(_DECORATION):
+        return own
+    value = below.lstrip().partition("\n")[0]
+    return "" if _NEW_TOPIC.match(value) else value
 
 
 def without_thoughts(text: str) -> str:

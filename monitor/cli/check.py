@@ -1,0 +1,115 @@
+"""`monitor check`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor.cli.common import ConfigOption, FilesArgument, fail, reading, settings_from
+
+if TYPE_CHECKING:
+    from monitor.config import Settings
+    from monitor.events import Batch, Origin, Reject
+
+_LONGEST_VALUE = 80
+_LAST_TIME = 1e11
+
+
+def check(
+    files: FilesArgument,
+    rows: Annotated[int, typer.Option("--rows", "-n", min=1, help="Rows to show a file.")] = 10,
+    config: ConfigOption = None,
+) -> None:
+    """Show how the first rows of files are understood, and why any are refused."""
+    settings = settings_from(config)
+    refused = sum(_check_file(file, rows, settings) for file in files)
+    if refused:
+        fail(f"{refused:,} row(s) refused")
+
+
+def _check_file(file: str, rows: int, settings: "Settings") -> int:
+    """Show a file's first rows, and return how many of them are refused."""
+    from monitor.inputs.files import where
+
+    notes: defaultdict[Origin, list[str]] = defaultdict(list)
+    refused = set()
+    with reading([file], settings) as batches:
+        for batch in batches:
+            rejects = _rejects(batch, settings)
+            refused |= {reject.origin for reject in rejects}
+            for origin, note in _understood(batch, settings):
+                notes[origin].append(note)
+            for reject in rejects:
+                notes[reject.origin].append(f"REFUSED: {reject.detail}")
+            if len(notes) >= rows:
+                break
+    if not notes:
+        fail(f"{file}: no events in it")
+    shown = sorted(notes)[:rows]
+    for origin in shown:
+        _say(where(origin))
+        for note in notes[origin]:
+            _say(f"  {note}")
+    for name, columns in batches.ignored_columns.items():
+        _say(f"{name}: ignored columns: {', '.join(columns)}")
+    if not batches.timed:
+        _say(f"{shown[0][0]}: no times, so rows are taken in order at 100 a minute")
+    return len(refused.intersection(shown))
+
+
+def _rejects(batch: "Batch", settings: "Settings") -> "list[Reject]":
+    """What the reader refused, and what the pipeline goes on to refuse."""
+    import asyncio
+
+    from monitor.engine.processor import Processor
+    from monitor.store import MemoryStore
+
+    now = max(batch.predictions.stamps[-1:] + batch.labels.stamps[-1:], default=0.0)
+    processor = Processor(MemoryStore(settings), settings, replayed=True, escalates=False)
+    return asyncio.run(processor.process(batch, now)).rejects
+
+
+def _understood(batch: "Batch", settings: "Settings") -> "Iterator[tuple[Origin, str]]":
+    import math
+
+    from monitor.pipeline.scoring import Scores
+
+    for origin, label in zip(batch.labels.origins, batch.labels.events, strict=True):
+        yield origin, f"label: {_fields(label)}"
+    if not batch.predictions:
+        return
+    scores = Scores(batch.predictions, settings, latest=_LAST_TIME)
+    for row, origin in enumerate(batch.predictions.origins):
+        yield origin, f"prediction: {_fields(scores.events[row])}"
+        if row in scores.refused:
+            continue
+        if scores.abstained[row]:
+            yield origin, "→ an abstention"
+        elif math.isnan(confidence := scores.confidence[row]):
+            yield origin, "→ no readable confidence, so it would be escalated"
+        elif scores.answers[row] is None:
+            yield origin, f"→ confidence {confidence:.4g}"
+        else:
+            yield origin, f"→ answer {_value(scores.answers[row])}, confidence {confidence:.4g}"
+
+
+def _fields(event: Any) -> str:
+    from monitor.events import iso, seconds
+
+    shown = {name: _value(value) for name, value in event.items() if value is not None}
+    if "time" in shown and 0 <= seconds(event["time"]) < _LAST_TIME:
+        shown["time"] = iso(seconds(event["time"]))
+    return " ".join(f"{name}={value}" for name, value in shown.items())
+
+
+def _value(value: Any) -> str:
+    from pydantic_core import to_json
+
+    text = to_json(value, fallback=str).decode()
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
+
+
+def _say(line: str) -> None:
+    """Users' text can't break the line or steer the terminal."""
+    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line))

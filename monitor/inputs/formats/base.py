@@ -1,0 +1,26 @@
+"""What a format is given, and what it gives back."""
+
+from typing import Any, NamedTuple
+
+from monitor.config.inputs import Source
+from monitor.inputs.verbal import ReplyReader
+
+
+class Message(NamedTuple):
+    """Parsed JSON, with its Kafka headers by lower-case name."""
+
+    body: Any
+    headers: dict[str, str]
+    source: Source
+    replies: ReplyReader
+
+
+class Found(NamedTuple):
+    """One event's fields, before the user's paths and constants are laid over them.
+
+    `row` is its place in a batch. `scope` is what those paths start from, if not the message.
+    """
+
+    fields: dict[str, Any]
+    row: int | None = None
+    scope: Any = None
