@@ -1,0 +1,156 @@
+"""Finds in a snapshot what each group of metrics measures, leaving out what has retired."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.engine.snapshot import QueueView, Scope, Snapshot
+from monitor.outputs.prometheus.families import Subjects
+from monitor.pipeline.figures import Bin, Figures, Member, PenaltyRow, Reviews
+from monitor.pipeline.watch.status import (
+    Alert,
+    BaselineStatus,
+    CheckStatus,
+    DriftStatus,
+    ModelDrift,
+)
+from monitor.stats.drift_curve import TruthfulDrift
+from monitor.stats.grid import CONFIDENCE, fixed_bin
+
+#: The one window for which series are exported by bin or by λ.
+DETAIL_WINDOW = "24h"
+
+
+class Expectation(NamedTuple):
+    accuracy: float | None
+    drift: TruthfulDrift | None
+
+
+class ConfidenceBin(NamedTuple):
+    """`labelled` is None where the window has too few labels, or the bin has none."""
+
+    predictions: float
+    labelled: Bin | None
+    baseline: float | None
+
+
+def deployment(snapshot: Snapshot) -> Subjects[Snapshot]:
+    return [((), snapshot)]
+
+
+def queues(snapshot: Snapshot) -> Subjects[QueueView]:
+    return [((name,), queue) for name, queue in snapshot.queues.items()]
+
+
+def scopes(snapshot: Snapshot) -> Iterator[tuple[tuple[str, str | None, str | None], Scope]]:
+    """Each model as a whole, then its segments, then its versions."""
+    for model, view in snapshot.models.items():
+        found: dict[tuple[str, str | None, str | None], Scope] = {(model, None, None): view.whole}
+        found |= {(model, name, None): scope for name, scope in view.segments.items()}
+        found |= {(model, None, name): scope for name, scope in view.versions.items()}
+        yield from ((names, scope) for names, scope in found.items() if scope.live)
+
+
+def windows(snapshot: Snapshot) -> Subjects[Figures]:
+    for names, scope in scopes(snapshot):
+        for window, figures in scope.windows.items():
+            yield (*names, window), figures
+
+
+def labelled_windows(snapshot: Snapshot) -> Subjects[Figures]:
+    return ((names, f) for names, f in windows(snapshot) if _enough_labels(snapshot, f))
+
+
+def model_windows(snapshot: Snapshot) -> Subjects[Figures]:
+    for (model, segment, version, window), figures in windows(snapshot):
+        if segment is None and version is None:
+            yield (model, window), figures
+
+
+def members(snapshot: Snapshot) -> Subjects[Member]:
+    for names, figures in model_windows(snapshot):
+        # Two members may have been given one name, and a repeated series would be refused.
+        for name, member in {member.name: member for member in figures.members}.items():
+            yield (*names, name), member
+
+
+def reviews(snapshot: Snapshot) -> Subjects[Reviews]:
+    for names, figures in model_windows(snapshot):
+        for reason, reviewed in figures.reviews.items():
+            yield (*names, reason), reviewed
+
+
+def penalties(snapshot: Snapshot) -> Subjects[PenaltyRow]:
+    for model, figures in _detailed(snapshot):
+        for row in figures.penalties:
+            if not _enough_labels(snapshot, figures):
+                row = replace(
+                    row, utility_always_answer=None, utility_stated=None, utility_calibrated=None
+                )
+            yield (model, DETAIL_WINDOW, f"{row.penalty:g}"), row
+
+
+def confidence_bins(snapshot: Snapshot) -> Subjects[ConfidenceBin]:
+    bins = snapshot.settings.calibration.bins
+    into = fixed_bin(CONFIDENCE.edges, bins)
+    for model, figures in _detailed(snapshot):
+        shapes, drift = figures.shapes, _drift(snapshot, model)
+        predictions = np.bincount(into, shapes.stated_n, bins).tolist()
+        graded = shapes.graded.merge(into, bins)
+        for index in range(bins):
+            n, stated, hits = (float(column[index]) for column in graded)
+            lower, upper, labelled, baseline = index / bins, (index + 1) / bins, None, None
+            if n > 0 and _enough_labels(snapshot, figures):
+                labelled = Bin(lower, upper, round(n), stated / n, hits / n)
+                inside = into == index
+                baseline = drift.expected_accuracy(
+                    None, shapes.graded.n * inside, shapes.graded.stated * inside
+                )
+            if predictions[index] or labelled:
+                names = model, DETAIL_WINDOW, f"{upper:.3f}"
+                yield names, ConfidenceBin(predictions[index], labelled, baseline)
+
+
+def expectations(snapshot: Snapshot) -> Subjects[Expectation]:
+    bins = snapshot.settings.calibration.bins
+    for names, figures in windows(snapshot):
+        drift, segment, shapes = _drift(snapshot, str(names[0])), names[1], figures.shapes
+        accuracy = drift.expected_accuracy(segment, shapes.stated_n, shapes.stated_sum)
+        enough = _enough_labels(snapshot, figures)
+        moved = drift.truthful_drift(segment, shapes.graded, bins) if enough else None
+        yield names, Expectation(accuracy, moved)
+
+
+def checks(snapshot: Snapshot) -> Subjects[CheckStatus]:
+    for model, drift in getattr(snapshot, "drift", DriftStatus()).models.items():
+        for check in drift.checks:
+            yield (model, check.segment, check.version, check.kind), check
+
+
+def alerts(snapshot: Snapshot) -> Subjects[Alert]:
+    for names, check in checks(snapshot):
+        if alert := check.alert:
+            yield (*names, alert["severity"], alert["direction"]), alert
+
+
+def baselines(snapshot: Snapshot) -> Subjects[BaselineStatus]:
+    for model, drift in getattr(snapshot, "drift", DriftStatus()).models.items():
+        in_use = {(check.segment, check.kind): check.baseline for check in drift.checks}
+        for (segment, kind), baseline in in_use.items():
+            yield (model, segment, kind), baseline
+
+
+def _detailed(snapshot: Snapshot) -> Iterator[tuple[str, Figures]]:
+    for model, view in snapshot.models.items():
+        if view.whole.live:
+            yield model, view.whole.windows[DETAIL_WINDOW]
+
+
+def _drift(snapshot: Snapshot, model: str) -> ModelDrift:
+    return getattr(snapshot, "drift", DriftStatus()).models.get(model) or ModelDrift()
+
+
+def _enough_labels(snapshot: Snapshot, figures: Figures) -> bool:
+    return figures.labelled >= snapshot.settings.calibration.min_labels

@@ -1,0 +1,170 @@
+"""What a model's figures come to, in plain words. The text may hold users' names, unescaped."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from monitor.engine.snapshot import ModelView, Snapshot
+from monitor.pipeline.figures import Bin, Figures
+from monitor.pipeline.watch.baselines import CALIBRATION
+from monitor.pipeline.watch.status import Alert, DriftStatus
+
+Level: TypeAlias = Literal["alert", "warning", "unknown", "ok"]
+
+#: The most urgent first.
+LEVELS: tuple[Level, ...] = get_args(Level)
+
+#: The chance, at most, that a calibrated model is called miscalibrated.
+_RISK = 0.01
+#: With fewer labels than this, finding nothing says little.
+_CONVINCING = 500
+_MEMBER_REQUESTS = 100
+_MEMBER_MISSING = 0.05
+_STUCK = 1e-6
+
+
+class Verdict(NamedTuple):
+    level: Level
+    text: str
+
+
+def verdict(snapshot: Snapshot, model: str) -> Verdict:
+    """All of a model's findings as one paragraph, at the level of the most urgent."""
+    found = findings(snapshot, model)
+    return Verdict(found[0].level, " ".join(finding.text for finding in found))
+
+
+def findings(snapshot: Snapshot, model: str) -> list[Verdict]:
+    """A sentence each, the most urgent first. There is always one on calibration."""
+    view = snapshot.models[model]
+    whole = calibration(snapshot, model, view.whole.figures)
+    found = [
+        *_drift(snapshot, model),
+        whole,
+        *_positives(snapshot, view),
+        *_members(view.whole.figures),
+        *(_worst_part(snapshot, view) if whole.level == "ok" else ()),
+    ]
+    return sorted(found, key=lambda finding: LEVELS.index(finding.level))
+
+
+def calibration(snapshot: Snapshot, model: str, figures: Figures, among: int = 1) -> Verdict:
+    """Whether confidences were true, by more than noise and by enough to matter.
+
+    `among` is how many segments or versions are being judged together.
+    """
+    bins, needed = figures.reliability, snapshot.settings.calibration.min_labels
+    labels, ece, gap = _count(bins), figures.calibration.ece, figures.calibration.overconfidence
+    if not labels or ece is None or gap is None:
+        return Verdict("unknown", "No labelled confidences yet, so calibration is unknown.")
+    if labels < needed:
+        return Verdict("unknown", f"Too few labels to judge calibration: {labels} of {needed}.")
+    if ece < snapshot.settings.for_model(model).drift.min_effect or _is_noise(bins, _RISK / among):
+        lead = "Calibrated" if labels >= _CONVINCING else f"No sign of bias in {labels} labels"
+        return Verdict("ok", f"{lead}: it {_claim(bins)}.")
+    if abs(gap) >= ece / 2:
+        way = "Overconfident" if gap > 0 else "Underconfident"
+        return Verdict("warning", f"{way} by {abs(gap) * 100:.1f} points: it {_claim(bins)}.")
+    worst = max(bins, key=lambda b: b.count * abs(b.stated - b.observed))
+    return Verdict(
+        "warning",
+        f"Off both ways, by {ece * 100:.1f} points on average: at worst it {_claim([worst])}.",
+    )
+
+
+def _is_noise(bins: list[Bin], risk: float) -> bool:
+    """Whether the truthful error's bias term is within what true confidences would give.
+
+    That term is then about a weighted sum of χ² variables, whose tail is bounded in Laurent and
+    Massart (2000), lemma 1. A bin's variance is taken as at least 1/4, for those with rare errors.
+    """
+    bias = sum((b.count * (b.stated - b.observed)) ** 2 for b in bins)
+    variances = [max(b.count * b.stated * (1 - b.stated), 0.25) for b in bins]
+    x = -math.log(risk)
+    return bias <= sum(variances) + 2 * math.hypot(*variances) * x**0.5 + 2 * max(variances) * x
+
+
+def _count(bins: list[Bin]) -> int:
+    return sum(b.count for b in bins)
+
+
+def _claim(bins: list[Bin]) -> str:
+    stated = sum(b.count * b.stated for b in bins) / _count(bins)
+    observed = sum(b.count * b.observed for b in bins) / _count(bins)
+    return f"states {stated:.1%} and is right {observed:.1%} of the time"
+
+
+def _drift(snapshot: Snapshot, model: str) -> Iterator[Verdict]:
+    """One finding for each kind of drift, however many segments and versions have it."""
+    firing = [
+        alert
+        for alert in getattr(snapshot, "drift", DriftStatus()).firing
+        if alert["model"] == model
+    ]
+    for kind in sorted({alert["kind"] for alert in firing}):
+        alerts = [alert for alert in firing if alert["kind"] == kind]
+        first = min(alerts, key=lambda alert: (alert["segment"] is not None, -alert["size"]))
+        segments = {alert["segment"] for alert in alerts} - {None}
+        if len(segments) == 1 and len(snapshot.models[model].segments) > 1:
+            first = next(alert for alert in alerts if alert["segment"])
+        where = "".join(
+            f" in {part} {first[part]}" for part in ("version", "segment") if first[part]
+        )
+        if kind == CALIBRATION:
+            yield Verdict("alert", f"Calibration has drifted{where}: {change(first)}.")
+        else:
+            yield Verdict("warning", f"Traffic has changed{where}: {change(first)}.")
+
+
+def change(alert: Alert) -> str:
+    """What an alert found, in a few words."""
+    if alert["measure"] == "accuracy":
+        return f"{alert['size'] * 100:.1f} points more {alert['direction']} than its baseline"
+    if alert["measure"] == "positives":
+        return f"{alert['direction'].replace('_', ' ')} than its scores imply"
+    return f"{alert['direction']} {alert['measure']} than usual"
+
+
+def _positives(snapshot: Snapshot, view: ModelView) -> Iterator[Verdict]:
+    """Where positives are rare, their number can be far off while accuracy barely moves."""
+    positives = view.whole.figures.positives
+    if positives is None or positives.labelled < snapshot.settings.calibration.min_labels:
+        return
+    n, expected, observed = positives.labelled, positives.expected, positives.observed
+    least = snapshot.settings.for_model(view.name).drift.min_relative_effect
+    overall = Bin(0, 1, n, expected / n, observed / n)
+    if abs(observed - expected) > least * expected and not _is_noise([overall], _RISK):
+        yield Verdict(
+            "warning", f"It had {observed:,} positives where its scores imply {expected:,.0f}."
+        )
+
+
+def _members(figures: Figures) -> Iterator[Verdict]:
+    members = [member for member in figures.members if member.requests >= _MEMBER_REQUESTS]
+    missing = [member for member in members if member.missing_rate >= _MEMBER_MISSING]
+    if missing:
+        worst = max(missing, key=lambda member: member.missing_rate)
+        text = f"Member {worst.name} failed to answer {worst.missing_rate:.0%} of requests"
+        yield Verdict("warning", f"{text}{_others(len(missing) - 1)}.")
+    stuck = [m for m in members if m.score_deviation is not None and m.score_deviation < _STUCK]
+    if 0 < len(stuck) < len(members):
+        text = f"Member {stuck[0].name} is stuck on {stuck[0].mean_score:.3g}"
+        yield Verdict("warning", f"{text}{_others(len(stuck) - 1)}.")
+
+
+def _others(count: int) -> str:
+    return f", and {count} more like it" if count else ""
+
+
+def _worst_part(snapshot: Snapshot, view: ModelView) -> Iterator[Verdict]:
+    """A sound whole can hide a segment or a version that isn't."""
+    for part, scopes in (("Segment", view.segments), ("Version", view.versions)):
+        off = [
+            (scope.figures.calibration.ece, name, found.text)
+            for name, scope in scopes.items()
+            if (found := calibration(snapshot, view.name, scope.figures, len(scopes))).level
+            == "warning"
+        ]
+        if off:
+            _, name, text = max(off)
+            yield Verdict("warning", f"{part} {name} is {text[0].lower()}{text[1:]}")
