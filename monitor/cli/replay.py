@@ -58,6 +58,7 @@ def replay(
             run = Replay(settings, batches.timed, send, escalates=sink is not None)
             for batch in batches:
                 await run.feed(batch)
+        await run.finish()
         if not run.counted:
             fail("no row could be read")
         await showing.show(

@@ -57,7 +57,7 @@ class Feed:
         """Moves `state`'s place among the hours along as it goes."""
         if not self._wait or not self._streams:
             state.next_hour = state.backfill = None
-        elif state.next_hour is None and not await self._begin(state):
+        elif (state.next_hour is None or not state.scopes) and not await self._begin(state):
             yield Stretch([], -math.inf, {})
             return
         for buckets, until in self._runs():
@@ -87,14 +87,17 @@ class Feed:
         History that is mature on arrival may be half read, with its positives still to come. It
         is left until it has stood still for a step.
         """
-        first = int(min(seen.first for seen in self._streams.values()) // HOUR * HOUR)
         arrived = self.closed[0].start + self._step if self.closed else self.until
+        earliest = min(seen.first for seen in self._streams.values())
+        # Only a whole hour has all the requests that take the default label.
+        first = math.ceil(max(earliest, arrived - self._own.retention.hours) / HOUR) * HOUR
+        first = max(first, state.next_hour or 0)
         if self._ripe(first) <= arrived:
             steps, _ = await self._matured(first, self.until)
             total = float(sum(np.square(rows.labelled(step.row)[::2]).sum() for step in steps))
             if state.backfill is None or state.backfill[1] != total:
                 state.backfill = self.now, total
-            if self.now < state.backfill[0] + self._step:
+            if steps and self.now < state.backfill[0] + self._step:
                 return False
         state.next_hour, state.backfill = first, None
         return True
@@ -105,8 +108,7 @@ class Feed:
 
     async def _matured(self, first: int, until: float) -> tuple[list[Step], int]:
         """The labels of the hours from `first` that are mature by `until`, and the next hour."""
-        oldest = max(first, until - self._own.retention.hours - HOUR)
-        hours = range(int(oldest // HOUR * HOUR), int(until - self._wait) - HOUR + 1, HOUR)
+        hours = range(first, int(until - self._wait) - HOUR + 1, HOUR)
         buckets = [
             Bucket(stream.number, HOUR, hour)
             for hour in hours

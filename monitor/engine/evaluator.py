@@ -10,6 +10,7 @@ import numpy as np
 
 from monitor.config import Settings
 from monitor.config.base import HOUR, MINUTE
+from monitor.engine import watcher
 from monitor.engine.snapshot import ModelView, QueueView, Scope, Snapshot
 from monitor.engine.windows import STANDARD, ModelReader, Window, WindowSums
 from monitor.pipeline import budget
@@ -37,6 +38,10 @@ class Selection:
 
     def takes(self, stream: Stream) -> bool:
         return self.model in (None, stream.model) and self.segment in (None, stream.segment)
+
+    def narrow(self, drift: watcher.DriftStatus, now: float) -> watcher.DriftStatus:
+        since = max(self.window.since, now - self.window.length)
+        return drift.narrowed(self.model, self.segment, since, self.window.until)
 
 
 async def evaluate(
@@ -72,6 +77,7 @@ async def evaluate(
         queues=await _queues(store, settings, now),
         policy=learner.policy(),
         rebuilt=await store.rebuilt(),
+        drift=selection.narrow(await watcher.status(store, settings, now), now),
     )
 
 

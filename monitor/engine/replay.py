@@ -3,14 +3,18 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 
 from monitor.config import Settings
 from monitor.config.base import HOUR, MINUTE
 from monitor.config.settings import Join, Retention
+from monitor.engine import watcher
 from monitor.engine.evaluator import Selection, evaluate, learn_policy
 from monitor.engine.processor import Processor, Send
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Batch
+from monitor.pipeline.watch.status import Alert
+from monitor.pipeline.watch.steps import LONGEST_WAIT
 from monitor.store import MemoryStore
 
 #: Where routing learns from the past, the policy is renewed after this many rows, or this long.
@@ -43,11 +47,15 @@ class Replay:
         # A record's lifetime counts from the end of its piece, so pieces are short beside it.
         self._longest = min(self.settings.join.horizon / 24, _RENEW_AFTER if self._learns else HOUR)
         self._rows = self._rows_at_renewal = 0
+        self._alerts: list[Alert] = []
+        self._watched = -math.inf
 
     async def feed(self, batch: Batch) -> None:
         if batch.rejects:
             await self._processor.process(Batch(rejects=batch.rejects), self.now, send=self._send)
         for start, end, piece in self._pieces(batch):
+            if start - self._watched >= HOUR:
+                await self._watch(start)
             self.store.expire(start)
             await self._renew_policy(start)
             self.now = max(self.now, end)
@@ -55,8 +63,26 @@ class Replay:
             self.counted += sum(receipt.counts.values()) - receipt.counts["rejected"]
             self._rows += len(piece.predictions) + len(piece.labels)
 
+    async def finish(self) -> None:
+        """No more will come: let the drift tests take the steps that are still open or pooled."""
+        models = {stream.model for stream in await self.store.catalog()}
+        step = max((self.settings.for_model(name).drift.step for name in models), default=0)
+        await self._watch(self.now + step + LONGEST_WAIT)
+
     async def snapshot(self, selection: Selection | None = None) -> Snapshot:
-        return await evaluate(self.store, self.settings, self.now, selection)
+        selection = selection or Selection()
+        await self._watch(self.now)
+        snapshot = await evaluate(self.store, self.settings, self.now, selection)
+        # A store keeps only the latest alerts, and a backtest wants them all.
+        drift = snapshot.drift.with_history(self._alerts)
+        return replace(snapshot, drift=selection.narrow(drift, self.now))
+
+    async def _watch(self, now: float) -> None:
+        async def keep(events: list[Alert]) -> None:
+            self._alerts += events
+
+        self._watched = max(self._watched, now)
+        await watcher.advance(self.store, self.settings, self._watched, keep)
 
     def _rows_between_renewals(self) -> int:
         """The more has been learnt, the less a few rows change it.

@@ -6,6 +6,7 @@ from monitor.config import Settings
 from monitor.pipeline.figures import Figures
 from monitor.pipeline.policy import Policy
 from monitor.pipeline.streams import Seen, Stream
+from monitor.pipeline.watch.status import DriftStatus
 from monitor.store import Rebuild
 
 
@@ -53,3 +54,4 @@ class Snapshot:
     queues: dict[str, QueueView]
     policy: Policy
     rebuilt: Rebuild | None
+    drift: DriftStatus

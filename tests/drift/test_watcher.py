@@ -194,6 +194,22 @@ def test_alerts_do_not_depend_on_how_often_advance_is_called(monkeypatch):
     assert asyncio.run(sent(False)) == often
 
 
+def test_a_narrowed_report_keeps_the_alerts_that_fired_in_its_range():
+    async def test(rig):
+        await incident(rig)
+        await rig.minutes(30, 0)
+        await rig.advance()
+        return await rig.status()
+
+    status = asyncio.run(test(in_memory()))
+    during, after = START + 25 * 60, START + HOUR
+    assert len(status.narrowed("m", None, during, during + 1).history) == 2
+    assert not status.narrowed("m", None, after, after + 1).history
+    assert not status.narrowed("m", None, START, START + 60).history
+    assert not status.narrowed(None, "eu", START, after).history
+    assert status.narrowed("other", None, START, after) == watcher.DriftStatus()
+
+
 def test_a_baseline_begun_after_state_was_lost_says_so_until_it_is_accepted():
     async def test(rig):
         await rig.minutes(1, 0, advancing=True)
@@ -266,13 +282,11 @@ class TestMaturingLabels:
 async def replayed(path):
     settings = Settings(baseline={"min_duration": 0})
     batches = files.read([path], settings.inputs)
-    replay = Replay(settings, batches.timed)
+    replay = Replay(settings, batches.timed, escalates=False)
     for batch in batches:
         await replay.feed(batch)
-    rig = Rig(replay.store, replay.settings)
-    rig.now = replay.now + HOUR
-    await rig.advance()
-    return await rig.status()
+    await replay.finish()
+    return (await replay.snapshot()).drift
 
 
 def test_the_real_shift_in_cifar_is_found_within_600_requests(data):

@@ -1,8 +1,9 @@
 """What the drift tests currently hold, for metrics, reports and `monitor baseline show`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal, Self, TypeAlias
 
 from monitor.config import ModelSettings, Settings
 from monitor.config.base import DAY
@@ -95,6 +96,37 @@ class DriftStatus:
     def firing(self) -> list[Alert]:
         return [alert for model in self.models.values() for alert in model.firing]
 
+    def narrowed(self, model: str | None, segment: str | None, since: float, until: float) -> Self:
+        """Just one model's or segment's, with the alerts that fired at some time in a range."""
+        models = {
+            name: ModelDrift(
+                {key: each for key, each in drift.baselines.items() if segment in (None, key[0])},
+                [check for check in drift.checks if segment in (None, check.segment)],
+            )
+            for name, drift in self.models.items()
+            if model in (None, name)
+        }
+        outside = {
+            event["alert_id"]
+            for event in self.history
+            if (_time(event) > until if event["state"] == "firing" else _time(event) < since)
+        }
+        history = [
+            event
+            for event in self.history
+            if model in (None, event["model"])
+            and segment in (None, event["segment"])
+            and event["alert_id"] not in outside
+        ]
+        return replace(self, models=models, history=history)
+
+    def with_history(self, events: Iterable[Alert]) -> Self:
+        return replace(self, history=sorted(events, key=lambda e: (_time(e), e["model"])))
+
+
+def _time(event: Alert) -> float:
+    return datetime.fromisoformat(event["time"]).timestamp()
+
 
 def describe(states: Iterable[State], settings: Settings, lost: float | None) -> DriftStatus:
     """`lost` is when the store was last found to have lost state."""
@@ -104,8 +136,7 @@ def describe(states: Iterable[State], settings: Settings, lost: float | None) ->
         for state in states
         if state.scopes or state.baselines
     }
-    events = sorted((e for state in states for e in state.history), key=lambda e: e.time)
-    return DriftStatus(models, [event.decode() for event in events])
+    return DriftStatus(models).with_history(e.decode() for state in states for e in state.history)
 
 
 def _model(state: State, settings: ModelSettings, lost: float | None) -> ModelDrift:

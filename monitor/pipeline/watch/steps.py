@@ -20,7 +20,7 @@ from monitor.stats.grid import Floats
 #: A look is taken once a scope has this many labels or predictions, or has waited this long.
 LOOK_SIZE = 100
 _WAIT_STEPS = 15
-_WAIT_SECONDS = 900
+LONGEST_WAIT = 900
 
 
 class Step(NamedTuple):
@@ -51,7 +51,7 @@ class Watch:
         self.state = state
         self._settings = own = settings.for_model(state.model)
         self._step = step = own.drift.step
-        self._wait = (max(1, min(_WAIT_STEPS, _WAIT_SECONDS // step)) - 1) * step
+        self._wait = (max(1, min(_WAIT_STEPS, LONGEST_WAIT // step)) - 1) * step
         self._idle = settings.limits.retire_after
         self._maturing = own.labels.mature_after or 0
         self._looks = max(own.drift.false_alarm_every / step, 10)
