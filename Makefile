@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: demo test lint services chaos bench
+.PHONY: generate demo test lint services chaos bench
 
 demo: .venv/.runtime ## Simulated live traffic with an incident. Needs no services.
 	@$(BIN)/monitor demo
@@ -30,6 +30,10 @@ bench: .venv/.dev .services/quix/.installed ## Speed and memory targets, on real
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
+
+generate: .venv/.dev ## The Grafana dashboards and the Prometheus Operator's rules, from their sources.
+	$(BIN)/python -m grafana.generate
+	$(BIN)/python -m deploy.generate
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
