@@ -212,6 +212,9 @@ def load_settings(path: Path | None = None) -> Settings:
     """Read a TOML file, if there is one, and let the environment override it."""
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        # Checked here, since the constructor takes options of its own among its keywords.
+        if unknown := written.keys() - Settings.model_fields.keys():
+            raise SettingsError(f"unknown setting {min(unknown)}")
         return Settings(**written)
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None

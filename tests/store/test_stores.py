@@ -1,0 +1,229 @@
+"""One suite for both stores."""
+
+import asyncio
+import functools
+import random
+from uuid import uuid4
+
+import pytest
+import redis
+
+from monitor.config import Settings
+from monitor.engine.evaluator import evaluate
+from monitor.engine.processor import Processor
+from monitor.outputs.json_report import document
+from monitor.pipeline.buckets import TOTAL, Bucket
+from monitor.pipeline.budget import Claim, Purse
+from monitor.pipeline.intake import Intake
+from monitor.pipeline.policy import Policy, Pool
+from monitor.pipeline.step import step
+from monitor.pipeline.streams import Stream
+from monitor.pipeline.sums import layout
+from monitor.pipeline.tables import Table
+from monitor.store import MemoryStore, OffsetMoved, Position, Rebuild, StoreMismatch
+from monitor.store.redis import RedisStore
+from tests.pipeline.support import NOW, Monitor, batch_of, differences, mixed_traffic, stated
+
+
+class Rig:
+    def __init__(self, kind, url):
+        self.kind = kind
+        self.settings = Settings(redis={"url": url, "prefix": uuid4().hex}, limits={"models": 5})
+
+    async def __aenter__(self):
+        in_redis = self.kind == "redis"
+        self.store = (
+            await RedisStore.open(self.settings) if in_redis else MemoryStore(self.settings)
+        )
+        return self
+
+    async def __aexit__(self, *_):
+        if self.kind == "redis":
+            await self.store.close()
+
+    async def take(self, *events, **options):
+        batch = batch_of(events, self.settings)
+        return await Processor(self.store, self.settings).process(batch, NOW, **options)
+
+    async def prepare(self, *events):
+        """Load and step now; the result commits later."""
+        intake = Intake(batch_of(events, self.settings), Policy(self.settings), NOW)
+        known = await self.store.load(intake.ids())
+        return functools.partial(
+            self.store.commit, step(intake, known, intake.routes.reasons).change, known
+        )
+
+    async def report(self):
+        return document(await evaluate(self.store, self.settings, NOW))
+
+
+@pytest.fixture(params=["memory", "redis"])
+def rig(request, redis_url):
+    return Rig(request.param, redis_url)
+
+
+@pytest.fixture
+def redis_rig(redis_url):
+    return Rig("redis", redis_url)
+
+
+def opened(test):
+    @functools.wraps(test)
+    def run(**arguments):
+        async def within():
+            async with arguments.get("rig") or arguments["redis_rig"]:
+                await test(**arguments)
+
+        asyncio.run(within())
+
+    return run
+
+
+@pytest.mark.parametrize("seed", range(3))
+@opened
+async def test_racing_workers_count_as_one_does(rig, seed):
+    events = mixed_traffic(seed, 150)
+    shuffled = random.Random(seed).sample(events * 2, 2 * len(events))
+
+    async def pause(*_):
+        await asyncio.sleep(0)
+
+    async def worker(share):
+        starts = range(0, len(share), 40)
+        return sum([(await rig.take(*share[i : i + 40], send=pause)).retries for i in starts])
+
+    retries = await asyncio.gather(*(worker(shuffled[n::3]) for n in range(3)))
+    expected = await asyncio.to_thread(lambda: Monitor().take(*events, *events).report())
+    assert differences(await rig.report(), expected) == []
+    assert sum(retries) > 0
+
+
+BARE, JUDGED = stated(1, answer="a"), stated(1, correct=True)
+SHARING, LABEL = BARE | {"label": "a"}, {"id": 1, "correct": True}
+
+
+@pytest.mark.parametrize(
+    ("before", "mine", "theirs", "commits"),
+    [
+        ([], BARE, BARE | {"model": "n"}, True),
+        ([], BARE, BARE | {"version": "2"}, True),
+        ([], JUDGED, SHARING | {"model": "n"}, True),
+        ([], SHARING, SHARING | {"model": "n"}, True),
+        ([BARE | {"model": "o"}], SHARING, SHARING | {"model": "n"}, False),
+        ([], BARE, SHARING | {"model": "n"}, False),
+        ([], SHARING, BARE | {"model": "n"}, False),
+        ([], BARE, BARE, False),
+        ([], JUDGED, LABEL, False),
+        ([], LABEL, BARE, False),
+    ],
+)
+@opened
+async def test_only_writes_that_bear_on_each_other_conflict(rig, before, mine, theirs, commits):
+    await rig.take(*before)
+    commit = await rig.prepare(mine, stated(2))
+    await rig.take(theirs)
+    counted = (await rig.report())["events"]["predictions"]
+    assert await commit() is commits
+    assert (await rig.report())["events"]["predictions"] == counted + 2 * commits
+    assert (await rig.take(theirs)).counts["duplicates"] == 1
+
+
+@opened
+async def test_an_offset_moves_only_from_where_it_was_expected(rig):
+    late = await rig.prepare(stated(2))
+    await rig.take(stated(1), position=Position("t/0", None, 0))
+    with pytest.raises(OffsetMoved) as moved:
+        await late(Position("t/0", None, 5))
+    assert moved.value.stored == 0
+    with pytest.raises(OffsetMoved):
+        await rig.take(stated(2), position=Position("t/0", 3, 5))
+    await rig.take(position=Position("t/0", 0, 2**60))
+    assert await rig.store.offsets(["t/0", "t/1"]) == {"t/0": 2**60}
+    assert (await rig.report())["events"]["predictions"] == 1
+
+
+@opened
+async def test_two_workers_cannot_both_take_the_last_place(rig):
+    await rig.take(*(stated(1, model=name) for name in "abcd"))
+    commit = await rig.prepare(stated(2, model="e"))
+    await rig.take(stated(3, model="f"))
+    assert not await commit()
+
+
+@opened
+async def test_a_busy_bucket_stays_small_and_exact(rig):
+    for n in range(60):
+        await rig.take(*(stated(f"{n}-{i}", i / 100, correct=True) for i in range(100)))
+    (rows,) = await rig.store.read([Bucket(Stream("m").number, TOTAL, 0)])
+    assert len(rows) < 3 * len(layout(15).compact(rows))
+    assert layout(15).unpack([rows]).count(Table.GRADED_HITS) == 6_000
+
+
+@opened
+async def test_a_swap_takes_only_the_journal_rows_that_were_read(rig):
+    store = rig.store
+    await rig.take(stated(1))
+    assert await store.journal(NOW) == []
+    (bucket,) = await store.journal(NOW + 1)
+    read = {bucket: (await store.read([bucket]))[0]}
+    await rig.take(stated(2, 0.5), stated(3, 0.5))
+
+    version = await store.swap("d", None, b"\x00\xff", read)
+    assert await store.document("d") == (version, b"\x00\xff")
+    assert await store.swap("d", None, b"stale") is None
+    assert await store.swap("d", version, b"twice", read) is None
+    (rest,) = await store.read([bucket])
+    assert layout(15).unpack([rest]).count(Table.STATED_N) == 2
+
+    assert await store.swap("d", version, None, {bucket: rest})
+    assert (await store.versions(), await store.journal(NOW + 1)) == ({}, [])
+
+
+@opened
+async def test_places_are_granted_under_their_ceiling_and_once(rig):
+    purse = Purse(Pool("a:b"), False, 7)
+    claims = [("x", 2), ("y", 1), ("x", 0), ("z", 1.5), ("w", 2)]
+    assert await rig.store.reserve([Claim(purse, *c) for c in claims]) == [
+        True,
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert await rig.store.spent([purse, purse._replace(hour=8)]) == [2, 0]
+
+
+@opened
+async def test_a_rebuild_is_remembered(rig):
+    assert await rig.store.rebuilt() is None
+    await rig.store.mark_rebuilt(Rebuild(NOW, NOW - 5))
+    assert await rig.store.rebuilt() == (NOW, NOW - 5)
+
+
+@opened
+async def test_a_large_batch_with_odd_names_expires_whole(redis_rig, redis_url):
+    odd = {"model": 'm"}{:\n', "segment": "日本"}
+    await redis_rig.take(*(stated(f"{{{i}}} é", **odd) for i in range(9_000)))
+    await redis_rig.take(*({"id": f"{{{i}}} é", "correct": True} for i in range(9_000)))
+    assert (await redis_rig.report())["models"][odd["model"]]["segments"]["日本"][
+        "labelled"
+    ] == 9_000
+    with redis.from_url(redis_url) as client:
+        keys = client.keys(f"{{{redis_rig.settings.redis.prefix}}}:*")
+        assert sum(client.ttl(key) < 0 for key in keys) < 10 < len(keys)
+
+
+@opened
+async def test_other_bins_or_another_format_are_refused_and_left_alone(redis_rig, redis_url):
+    settings = redis_rig.settings
+    other = settings.replace(calibration=settings.calibration.model_copy(update={"bins": 10}))
+    early = await RedisStore.open(other)
+    await redis_rig.take(stated(1))
+    with pytest.raises(StoreMismatch, match=r"set calibration\.bins = 15"):
+        await Processor(early, other).process(batch_of([stated(2)], other), NOW)
+    await early.close()
+    with redis.from_url(redis_url) as client:
+        client.hset(f"{{{settings.redis.prefix}}}:meta", "format", 2)
+    with pytest.raises(StoreMismatch, match="format 2"):
+        await RedisStore.open(settings)
+    assert (await redis_rig.report())["events"]["predictions"] == 1
