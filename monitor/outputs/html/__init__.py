@@ -1,0 +1,66 @@
+"""The report as one page that works offline. Plotly draws its charts."""
+
+import asyncio
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from monitor.config.base import DAY
+from monitor.engine.snapshot import Snapshot
+from monitor.engine.timeline import Timeline, timeline
+from monitor.outputs.html import formats
+from monitor.outputs.html.sections import sections
+from monitor.store import Store
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+#: A timeline longer than this hides the last day's changes, so that day is drawn again.
+_LONG = 4 * DAY
+
+
+async def page(store: Store, snapshot: Snapshot, refresh: float | None = None) -> str:
+    """With `refresh`, the page fetches its own address again every so many seconds.
+
+    It reads the store a stream at a time and renders in a thread, so it holds the event loop only
+    briefly. Raises what the store raises.
+    """
+    timelines: dict[str, tuple[Timeline, Timeline | None]] = {}
+    for name, model in snapshot.models.items():
+        whole, recent = await timeline(store, snapshot, model), None
+        if len(whole.start) and whole.end[-1] - whole.start[0] > _LONG:
+            recent = await timeline(store, snapshot, model, DAY)
+        timelines[name] = whole, recent
+    return await asyncio.to_thread(_render, snapshot, timelines, refresh)
+
+
+def _render(
+    snapshot: Snapshot,
+    timelines: dict[str, tuple[Timeline, Timeline | None]],
+    refresh: float | None,
+) -> str:
+    return _template().render(
+        snapshot=snapshot, models=sections(snapshot, timelines), refresh=refresh
+    )
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from plotly.offline import get_plotlyjs
+
+    environment = Environment(
+        loader=PackageLoader(__name__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= formats.FILTERS
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    scripts = [get_plotlyjs(), (files(__name__) / "assets/page.js").read_text(encoding="utf-8")]
+    # The page's content security policy lets these two scripts run, and no others.
+    hashes = [b64encode(sha256(script.encode()).digest()).decode() for script in scripts]
+    return environment.get_template("page.html", globals={"scripts": scripts, "hashes": hashes})

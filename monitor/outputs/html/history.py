@@ -1,0 +1,188 @@
+"""A model through time: its alerts, and the timeline that they are marked on."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.engine.timeline import Timeline
+from monitor.outputs.html.formats import moment, words
+from monitor.outputs.html.plots import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    Chart,
+    Spec,
+    axis,
+    line,
+    share_axis,
+    tint,
+    values,
+)
+from monitor.pipeline.watch.status import Alert
+from monitor.stats.curves import wilson
+from monitor.stats.grid import Floats
+
+
+class Incident(NamedTuple):
+    """One alert, from its firing to its resolving. Times are Unix seconds."""
+
+    kind: str
+    severity: str
+    message: str
+    began: float
+    fired: float
+    resolved: float | None
+
+
+def incidents(events: Iterable[Alert]) -> list[Incident]:
+    """Those that still fire come first, and then the latest."""
+    fired: dict[str, Alert] = {}
+    resolved: dict[str, float] = {}
+    for event in events:
+        if event["state"] == "firing":
+            fired[event["alert_id"]] = event
+        else:
+            resolved[event["alert_id"]] = _seconds(event["time"])
+    found = [
+        Incident(
+            event["kind"],
+            event["severity"],
+            event["message"],
+            _seconds(event["began"]),
+            _seconds(event["time"]),
+            resolved.get(id),
+        )
+        for id, event in fired.items()
+    ]
+    return sorted(found, key=lambda each: (each.resolved is not None, -each.fired))
+
+
+def chart(key: str, title: str, series: Timeline, alerts: list[Incident]) -> Chart | None:
+    if np.count_nonzero(series.predictions + series.graded.n) < 2:
+        return None
+    x = _dates((series.start + series.end) / 2)
+    since, until = series.start[0], series.end[-1]
+    shown = [a for a in alerts if a.began <= until and (a.resolved or until) >= since]
+    traces = [*_truth(series, x), *_routing(series, x), _traffic(series, x)]
+    layout = {
+        "xaxis": {"type": "date", "range": _dates([since, until]), "anchor": "y3"},
+        "yaxis": share_axis("", domain=[0.46, 1]),
+        "yaxis2": share_axis("", domain=[0.17, 0.4], rangemode="tozero", nticks=4),
+        "yaxis3": axis("", domain=[0, 0.11], nticks=2, tickformat="~s"),
+        "hovermode": "x unified",
+        "hoversubplots": "axis",
+        "shapes": _shading(shown, until),
+    }
+    if shown:
+        traces.append(_marks(shown))
+        layout["yaxis4"] = {"overlaying": "y", "range": [0, 1], "visible": False}
+    caption = "By time of prediction, in UTC."
+    if series.graded.n.any():
+        caption += " The band is accuracy's 95% interval."
+    if shown:
+        caption += " Shading runs from when a drift began until its alert resolved."
+    return Chart(key, title, caption, {"data": traces, "layout": layout})
+
+
+def _truth(series: Timeline, x: list[str]) -> list[Spec]:
+    n, stated, hits = series.graded
+    dots = {"mode": "lines+markers", "marker": {"size": 4}}
+    confidence = _ratio(series.stated_sum, series.stated_n)
+    if not n.any():
+        return [line("Confidence", x, confidence, ORANGE, **dots)]
+    accuracy = _ratio(hits, n)
+    traces = [
+        _band(x, accuracy, n),
+        line("Accuracy", x, accuracy, BLUE, **dots, customdata=n.round().tolist())
+        | {"hovertemplate": "%{y:.1%} of %{customdata:,} labels"},
+        line("Confidence", x, confidence, ORANGE, **dots),
+    ]
+    # Where the labelled requests are not typical, accuracy must be read against their confidence.
+    if (np.abs(_ratio(stated, n) - confidence)[n >= 100] > 0.02).any():
+        traces.append(line("Confidence, where labelled", x, _ratio(stated, n), ORANGE, "dot"))
+    return traces
+
+
+def _band(x: list[str], accuracy: Floats, n: Floats) -> Spec:
+    """A polygon for each run of periods with labels, since a fill would bridge the gaps."""
+    low, high = wilson(accuracy, np.maximum(n, 1))
+    outline: list[tuple[str | None, float]] = []
+    for labelled, periods in groupby(range(len(x)), key=lambda index: n[index] > 0):
+        if labelled:
+            run = list(periods)
+            outline += [(x[i], high[i]) for i in run] + [(x[i], low[i]) for i in reversed(run)]
+            outline.append((None, np.nan))
+    times, heights = zip(*outline, strict=True)
+    return line("", times, heights, BLUE, mode="none", showlegend=False, hoverinfo="skip") | {
+        "fill": "toself",
+        "fillcolor": tint(BLUE, 0.15),
+    }
+
+
+def _routing(series: Timeline, x: list[str]) -> list[Spec]:
+    traces = [line("Escalated", x, _ratio(series.escalated, series.predictions), GREEN, yaxis="y2")]
+    if series.ensembles.any():
+        mean = _ratio(series.disagreement_sum, series.ensembles)
+        traces.append(line("Disagreement", x, mean, PURPLE, yaxis="y2"))
+    return traces
+
+
+def _traffic(series: Timeline, x: list[str]) -> Spec:
+    length = np.maximum(series.end - series.start, 60)
+    return {
+        "type": "bar",
+        "name": "Predictions an hour",
+        "yaxis": "y3",
+        "x": x,
+        "y": values(series.predictions * 3600 / length),
+        "width": values(length * 900),  # nine tenths of the period, in milliseconds
+        "marker": {"color": tint(GREY, 0.5)},
+        "hovertemplate": "%{y:,.3~r}",
+    }
+
+
+def _marks(alerts: list[Incident]) -> Spec:
+    marker = {"symbol": "triangle-down", "size": 12, "color": [_colour(a) for a in alerts]}
+    times = _dates([alert.fired for alert in alerts])
+    return line("Alert fired", times, [0.97] * len(alerts), RED, mode="markers", yaxis="y4") | {
+        "marker": marker,
+        "text": [f"{words(alert.kind)}, at {moment(alert.fired)}" for alert in alerts],
+        "hovertemplate": "%{text}",
+    }
+
+
+def _shading(alerts: list[Incident], until: float) -> list[Spec]:
+    """Alerts that overlap share one shade, or those of many segments would hide the lines."""
+    spans: list[list[float]] = []
+    for alert in sorted(alerts, key=lambda alert: alert.began):
+        if not spans or alert.began > spans[-1][1]:
+            spans.append([alert.began, alert.began])
+        spans[-1][1] = max(spans[-1][1], alert.resolved or until)
+    style = {"type": "rect", "layer": "below", "fillcolor": tint(RED, 0.09), "line": {"width": 0}}
+    return [
+        style | {"yref": "paper", "y0": 0, "y1": 1, "x0": start, "x1": end}
+        for start, end in map(_dates, spans)
+    ]
+
+
+def _colour(alert: Incident) -> str:
+    return RED if alert.severity == "critical" else ORANGE
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _dates(times: Floats | list[float]) -> list[str]:
+    """Plotly shows a date without a zone as it is written, so these stay in UTC."""
+    return list(map(str, np.asarray(times).astype("datetime64[s]")))
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()

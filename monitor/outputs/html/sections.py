@@ -1,0 +1,122 @@
+"""What the page says of each model, and in which order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from monitor.engine.snapshot import ModelView, Scope, Snapshot
+from monitor.engine.timeline import Timeline
+from monitor.outputs.html import charts, history
+from monitor.outputs.html.history import Incident
+from monitor.outputs.html.plots import Chart
+from monitor.outputs.verdict import LEVELS, Verdict, verdict
+from monitor.pipeline.buckets import ALL
+from monitor.pipeline.figures import ClassRow, Figures
+from monitor.pipeline.streams import digest
+from monitor.pipeline.watch.baselines import CALIBRATION
+from monitor.pipeline.watch.status import ModelDrift
+from monitor.stats.curves import wilson
+
+#: A last day with traffic in fewer periods than this isn't worth a chart of its own.
+_FEWEST_RECENT = 6
+
+
+class Slice(NamedTuple):
+    """A segment or a version. `gap` is the 95% interval of its confidence less its accuracy."""
+
+    name: str
+    figures: Figures
+    firing: bool
+    gap: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    name: str
+    verdict: Verdict
+    figures: Figures
+    timelines: list[Chart]
+    charts: list[Chart]
+    incidents: list[Incident]
+    segments: list[Slice]
+    versions: list[Slice]
+    classes: list[ClassRow]
+
+
+def sections(
+    snapshot: Snapshot, timelines: Mapping[str, tuple[Timeline, Timeline | None]]
+) -> list[Section]:
+    """The models that need attention come first."""
+    found = [_section(snapshot, model, *timelines[name]) for name, model in snapshot.models.items()]
+    return sorted(found, key=lambda section: LEVELS.index(section.verdict.level))
+
+
+def _section(
+    snapshot: Snapshot, model: ModelView, whole: Timeline, recent: Timeline | None
+) -> Section:
+    drift = snapshot.drift.models.get(model.name, ModelDrift())
+    figures, firing = model.whole.figures, drift.firing
+    events = [event for event in snapshot.drift.history if event["model"] == model.name]
+    incidents = history.incidents(events + firing)
+    timelines = [history.chart("timeline", "How has it changed?", whole, incidents)]
+    if recent and (recent.predictions > 0).sum() >= _FEWEST_RECENT:
+        timelines.append(history.chart("recent", "The last 24 hours", recent, incidents))
+    return Section(
+        anchor=f"model-{digest(model.name):x}",
+        name=model.name,
+        verdict=verdict(snapshot, model.name),
+        figures=figures,
+        timelines=[chart for chart in timelines if chart],
+        charts=_charts(snapshot, model, drift),
+        incidents=incidents,
+        segments=_worst_first(model.segments, {alert["segment"] for alert in firing}),
+        versions=_worst_first(model.versions, {alert["version"] for alert in firing}),
+        classes=sorted(
+            figures.classes,
+            key=lambda row: -_proven(_gap(row.mean_confidence, row.accuracy, row.labelled)),
+        ),
+    )
+
+
+def _charts(snapshot: Snapshot, model: ModelView, drift: ModelDrift) -> list[Chart]:
+    figures, settings = model.whole.figures, snapshot.settings
+    # A report on one segment is drawn against that segment's baseline and rules.
+    segments = {stream.segment for stream in model.whole.streams}
+    segment = segments.pop() if len(segments) == 1 else None
+    routing = settings.for_model(model.name).routing_for(segment)
+    baseline = drift.baselines.get((segment, CALIBRATION))
+    if baseline and not baseline.complete:
+        baseline = None
+    hour = model.whole.windows["1h"]
+    enough = 5 * settings.calibration.min_labels <= hour.labelled <= figures.labelled / 2
+    recent = hour if snapshot.window == ALL and enough and hour.reliability else None
+    found = [
+        charts.reliability(figures, baseline.curve if baseline else None, recent),
+        charts.confidences(figures, settings.calibration.bins),
+        charts.positives(figures, baseline.positive_curve if baseline else None),
+        charts.disagreement(figures, routing),
+        charts.coverage(figures, routing),
+        charts.utility(figures),
+    ]
+    return [chart for chart in found if chart]
+
+
+def _worst_first(scopes: Mapping[str, Scope], firing: set[str | None]) -> list[Slice]:
+    slices = []
+    for name, scope in scopes.items():
+        n, stated, hits = (float(column.sum()) for column in scope.figures.shapes.graded)
+        gap = _gap(stated / n, hits / n, n) if n > 0 else None
+        if scope.figures.predictions or scope.figures.labelled:
+            slices.append(Slice(name, scope.figures, name in firing, gap))
+    return sorted(slices, key=lambda s: (not s.firing, -_proven(s.gap) if s.gap else 2))
+
+
+def _gap(confidence: float, accuracy: float, n: float) -> tuple[float, float]:
+    low, high = wilson(accuracy, n)
+    return confidence - float(high), confidence - float(low)
+
+
+def _proven(gap: tuple[float, float]) -> float:
+    """How far an interval is from 0. Ranking by this keeps a few unlucky labels off the top."""
+    return max(gap[0], -gap[1])
