@@ -1,0 +1,235 @@
+"""The rows of the speed table. Each yields its figures, with their targets."""
+
+import asyncio
+import json
+import os
+import threading
+import time
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.speed import history, latency
+from benchmarks.speed.rig import Cost, WrongCounts
+from benchmarks.speed.traffic import Traffic
+from monitor.engine.evaluator import evaluate
+from monitor.store.redis import RedisStore
+from tests.services import wait_for
+
+STREAMS = 200
+_ROUNDS = 3
+_SCRAPE_EVERY = 15
+_REAL_DATA = "llm_confidence.csv.gz"
+
+
+class Figure(NamedTuple):
+    """`form` formats the value and its target. A figure with no target is for information."""
+
+    name: str
+    value: float
+    form: str
+    at_least: float | None = None
+    under: float | None = None
+
+    @property
+    def missed(self):
+        too_low = self.at_least is not None and not self.value >= self.at_least
+        return too_low or (self.under is not None and not self.value < self.under)
+
+
+class Rows:
+    """For one kind of traffic. Rows share their runs, so each is measured once."""
+
+    NAMES = (
+        "worker", "faust", "floor", "quix", "streams", "growth", "latency", "evaluation",
+        "retries", "memory",
+    )  # fmt: skip
+
+    def __init__(self, rig, kind, scale):
+        self._rig, self._kind, self._scale = rig, kind, scale
+        self._short = self._traffic(150_000)
+        self._long = self._traffic(1_500_000)
+
+    def _traffic(self, size, **options):
+        return Traffic(self._kind, max(int(size * self._scale), 20_000), **options)
+
+    @cached_property
+    def _rounds(self):
+        """The worker and the floor in turn, so that a busy moment on the machine hits both."""
+        traffic = self._short
+        return [
+            (
+                self._rig.worker(traffic),
+                self._rig.peer("floor", traffic, traffic.size + traffic.labels),
+            )
+            for _ in range(_ROUNDS)
+        ]
+
+    @cached_property
+    def _cost(self):
+        return Cost(*map(median, zip(*(cost for cost, _ in self._rounds), strict=True)))
+
+    @cached_property
+    def _long_cost(self):
+        return self._rig.worker(self._long)
+
+    @cached_property
+    def _quarter_load(self):
+        """Predictions a second."""
+        return self._short.size / (self._short.size + self._short.labels) / self._cost.wall / 4
+
+    def worker(self):
+        cost = self._cost
+        yield Figure("Worker, events per CPU-second", 1 / cost.cpu, "{:,.0f}")
+        yield Figure("Worker, events per second", 1 / cost.wall, "{:,.0f}")
+        yield Figure("Redis, CPU per event", cost.redis_cpu * 1e6, "{:.1f} µs")
+        yield Figure("Busy workers that one Redis core feeds", cost.wall / cost.redis_cpu, "{:.1f}")
+
+    def faust(self):
+        traffic = Traffic(self._kind, 25_000)
+        peer = self._rig.peer("stock_faust", traffic, traffic.size + traffic.labels)
+        yield Figure("Stock Faust, events per CPU-second", 1 / peer, "{:,.0f}")
+        yield Figure("Against stock Faust", peer / self._cost.cpu, "{:.1f}×", at_least=8)
+
+    def floor(self):
+        peer = median(floor for _, floor in self._rounds)
+        share = median(floor / cost.cpu for cost, floor in self._rounds)
+        yield Figure("The floor, events per CPU-second", 1 / peer, "{:,.0f}")
+        yield Figure("Against the floor", share, "{:.0%}", at_least=0.4)
+
+    def quix(self):
+        """Quix reads no labels, so the worker pays for its labels and gets no credit for them."""
+        traffic = self._short
+        peer = self._rig.peer("quix", traffic, min(traffic.size, 60_000))
+        own = self._cost.cpu * (traffic.size + traffic.labels) / traffic.size
+        yield Figure("Quix Streams, predictions per CPU-second", 1 / peer, "{:,.0f}")
+        yield Figure("Against Quix Streams", peer / own, "{:.1f}×", at_least=3)
+
+    def streams(self):
+        """On the long backlog, so that both runs pay their share of periodic evaluation."""
+        one = self._long_cost
+        many = self._rig.worker(Traffic(self._kind, self._long.size, STREAMS))
+        yield Figure(f"{STREAMS} streams against one", one.cpu / many.cpu, "{:.0%}", at_least=0.5)
+        yield Figure(
+            f"Redis at {STREAMS} streams, CPU per event", many.redis_cpu * 1e6, "{:.1f} µs"
+        )
+
+    def growth(self):
+        short, long = self._cost, self._long_cost
+        memory = long.peak_memory / short.peak_memory
+        yield Figure("Worker, peak memory", long.peak_memory / 1e6, "{:.0f} MB")
+        yield Figure("Ten times the events: CPU", long.cpu / short.cpu - 1, "{:+.0%}", under=0.2)
+        yield Figure("Ten times the events: memory", memory - 1, "{:+.0%}", under=0.2)
+
+    def latency(self):
+        rate = self._quarter_load
+        traffic = self._traffic(10 * rate)
+        with self._rig.deployment() as deployment:
+            _consuming(deployment.worker())
+            delays = latency.delays(deployment, traffic, rate)
+            deployment.drain()
+            self._rig.check(deployment, traffic)
+        p50, p99 = np.percentile(delays, [50, 99]) * 1000
+        yield Figure("A quarter of full load, predictions per second", rate, "{:,.0f}")
+        yield Figure("Prediction to escalation, median", p50, "{:.0f} ms")
+        yield Figure("Prediction to escalation, p99", p99, "{:.0f} ms", under=250)
+
+    def evaluation(self):
+        """Then the latency again, on a worker that evaluates that week and is scraped."""
+        rate = self._quarter_load / 2  # the target for so many streams is half the speed
+        with self._rig.deployment() as deployment:
+            cpu = asyncio.run(self._evaluate_a_week())
+            yield Figure(f"Evaluating {STREAMS} streams over 7 days", cpu, "{:.2f} CPU-s", under=2)
+            worker = _consuming(deployment.worker())
+            # The worker spends at most a tenth of its time evaluating: wait for the next round.
+            traffic = Traffic(self._kind, int(max(10, 15 * cpu) * rate), STREAMS)
+            with _scraping(worker):
+                delays = latency.delays(deployment, traffic, rate)
+        p99 = np.percentile(delays, 99) * 1000
+        yield Figure("Prediction to escalation meanwhile, p99", p99, "{:.0f} ms", under=250)
+
+    async def _evaluate_a_week(self):
+        settings = self._rig.settings()
+        store = await RedisStore.open(settings)
+        await history.fill(store, settings, self._kind, STREAMS)
+        began = time.process_time()
+        snapshot = await evaluate(store, settings, time.time())
+        spent = time.process_time() - began
+        await store.close()
+        if (found := sum(len(model.segments) for model in snapshot.models.values())) != STREAMS:
+            raise WrongCounts(f"{found} streams were evaluated, for {STREAMS}.")
+        return spent
+
+    def retries(self):
+        if self._kind != "llm":
+            return
+        path, source = _shared_ids(self._rig.folder)
+        with self._rig.deployment() as deployment:
+            workers = [deployment.worker(wait=False) for _ in range(2)]
+            for worker in workers:
+                _consuming(worker.wait_until_ready(), partitions=4)
+            deployment.run("send", path)
+            deployment.drain()
+            batches = [worker.metric("monitor_worker_batches_total") for worker in workers]
+            retried = sum(w.metric("monitor_worker_retried_batches_total") for w in workers)
+            expected = json.loads(deployment.run("replay", "--json", path).stdout)["events"]
+            if (found := deployment.report()["events"]) != expected or not all(batches):
+                raise WrongCounts(f"Two workers counted {found} for {expected}, in {batches}.")
+        yield Figure(f"Two workers on {source}, batches", sum(batches), "{:.0f}")
+        yield Figure("Batches retried", retried / sum(batches), "{:.1%}", under=0.05)
+
+    def memory(self):
+        if self._kind != "llm":
+            return
+        # Just past a doubling of Redis's hash tables, where a key costs the most.
+        traffic = Traffic(self._kind, 140_000, labelled=False)
+        with self._rig.redis.client() as client:
+            client.flushall()
+            before = client.info("memory")["used_memory"]
+            self._rig.worker(traffic)
+            each = (client.info("memory")["used_memory"] - before) / traffic.size
+        yield Figure("Redis memory per waiting prediction", each, "{:.0f} bytes", under=250)
+
+
+def _consuming(worker, partitions=8):
+    wait_for(lambda: worker.metric("monitor_worker_partitions") == partitions, "the partitions")
+    time.sleep(1)
+    return worker
+
+
+@contextmanager
+def _scraping(worker):
+    stop = threading.Event()
+
+    def scrape():
+        wait = 3
+        while not stop.wait(wait):
+            worker.get("/metrics")
+            wait = _SCRAPE_EVERY
+
+    thread = threading.Thread(target=scrape)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _shared_ids(folder):
+    """The real file in which 11 models answer each id, or else a simulated one of its size."""
+    real = Path(os.environ.get("CONFIDENCE_MONITOR_DATA", ""), _REAL_DATA)
+    if real.exists():
+        return real.resolve(), _REAL_DATA
+    rng, path = np.random.default_rng(0), folder / "shared_ids.csv"
+    rows = [
+        f"{id},model-{model},{confidence:.2f},{rng.random() < confidence}\n"
+        for id in range(6_500)
+        for model, confidence in enumerate(rng.uniform(0.4, 1, 11))
+    ]
+    path.write_text("id,model,confidence,correct\n" + "".join(rng.permutation(rows)))
+    return path, "simulated shared ids"
