@@ -22,9 +22,11 @@ Subject: TypeAlias = Literal["accuracy", "positives", "share"]
 #: A change smaller than this share of the minimum effect loses evidence, on average.
 _BREAK_EVEN = 0.6
 #: Heavy traffic can afford to treat up to this share of the minimum effect as no change at all.
-_TOLERANCE = 0.5
-#: The information in a look, Σ m·p(1 − p), at which half of that tolerance is granted.
-_HEAVY = 200.0
+_TOLERANCE = 0.75
+#: Half of that is granted where one look would show the minimum effect with this squared z-score.
+_HEAVY = 3.0
+#: The share of the minimum effect by which traffic may always leave its usual range.
+_SHARE_TOLERANCE = 0.25
 
 #: Sizes of θ, with their prior weights. 0.45 takes an accuracy of 85% to 78%.
 _SIZES = {0.04: 1, 0.12: 2, 0.25: 4, 0.45: 7, 0.8: 5, 1.4: 2, 2.5: 1}
@@ -143,7 +145,8 @@ class CalibrationShifts(Shifts):
         by_shift = np.array([n, hits, m, excess, variance, least]) @ self._inside
 
         margin = self._size @ least
-        tolerance = _TOLERANCE * by_shift[4] / (by_shift[4] + _HEAVY)
+        signal, noise = by_shift[5] ** 2, by_shift[4]
+        tolerance = _TOLERANCE * signal / (signal + _HEAVY * noise + 1e-12)
         cumulant = np.log(1 + self._growth * p) @ m - self._theta @ (m * p)
         cost = cumulant + tolerance * margin
         log_ratio = self._theta @ excess - np.maximum(cost, _BREAK_EVEN * margin)
@@ -174,7 +177,7 @@ class ShareShifts(Shifts):
         counts = np.full(len(p), n)
         excess, least = hits - n * p, min_effect * counts
         margin = self._size * least
-        cost = n * (np.log1p(self._growth * p) - self._theta * p) + _TOLERANCE / 2 * margin
+        cost = n * (np.log1p(self._growth * p) - self._theta * p) + _SHARE_TOLERANCE * margin
         log_ratio = self._theta * excess - np.maximum(cost, _BREAK_EVEN * margin)
         return Look(log_ratio, np.array([counts, hits, counts, excess]), n * p * (1 - p), least)
 

@@ -21,7 +21,7 @@ from monitor.stats.drift_shifts import BINARY, MULTICLASS, Look, ShareShifts
 from monitor.stats.grid import Floats
 
 #: A release is a likely moment for a change, so its test starts with some evidence. The price is
-#: this chance, at most, of a false alarm on a sound release.
+#: this chance, at most, of a false alarm on a sound release, and half as much for its segments.
 RELEASE_RISK = 0.001
 
 
@@ -131,7 +131,8 @@ class Checker:
             known = max([baseline.sums, *sharpened], key=lambda sums: float(sums[0].sum()))
             check.reference, check.settled, check.settled_at = known, known, self._since
         check.binary = bool(known[0, CONFIDENCE_BANDS.size :].any())
-        head_start = RELEASE_RISK * self._budget.looks * self._budget.share
+        share = 1 if self._scope.segment is None else self._budget.share
+        head_start = RELEASE_RISK * self._budget.looks * share
         check.detector = Detector.start(check.family(CALIBRATION), sample.made, head_start)
         return check.detector
 
