@@ -4,7 +4,7 @@
     python examples/digits_ensemble.py | monitor replay -
 
 Each request prints a prediction with every member's probabilities. Its label follows ten minutes
-later. The ensemble's accuracy falls faster than its confidence, and the report dates the change.
+later. Once the noise rises, the members disagree more and more requests are escalated.
 """
 
 import json

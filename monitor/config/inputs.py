@@ -1,5 +1,7 @@
 """How users' messages and files are read."""
 
+import json
+import re
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
@@ -29,16 +31,21 @@ FieldName = Literal[
 #: Where a field's value is: one path or column, or a list or map that gathers several.
 Template = TypeAliasType("Template", "str | list[Template] | dict[str, Template]")
 
+_JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
 _Words = tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...]
 
 
 class Words(Section):
     """Names that an LLM's reply may use, besides the English and Russian ones."""
 
-    answer: _Words = ()
-    confidence: _Words = ()
-    decision: _Words = ()
-    abstain: _Words = ()
+    answer: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
+_Words = ()
+    confidence: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
+_Words = ()
+    decision: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
+_Words = ()
+    abstain: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
+_Words = ()
 
 
 class Source(Section):
@@ -59,8 +66,18 @@ class Source(Section):
 
     @field_validator("confidence_scale", mode="before")
     @classmethod
-    def _from_environment(cls, scale: Any) -> Any:
+    def _number_from_environment(cls, scale: Any) -> Any:
         return int(scale) if scale in ("1", "100") else scale
+
+    @field_validator("fields", "constants", mode="before")
+    @classmethod
+    def _lists_from_environment(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        return {
+            name: json.loads(value) if isinstance(value, str) and _JSON.match(value) else value
+            for name, value in table.items()
+        }
 
     @field_validator("encoding")
     @classmethod

@@ -32,8 +32,9 @@ class Cells:
             "source": _optional(str.lower),
             "probability": spellings.number,
             "context": _context,
+            "prediction": _carried,
             **dict.fromkeys(
-                ("members", "probs", "votes", "classes", "member_names", "prediction"),
+                ("members", "probs", "votes", "classes", "member_names"),
                 _optional(_structure),
             ),
         }
@@ -77,6 +78,11 @@ def _context(cell: str) -> Any:
     with suppress(ValueError):
         return from_json(cell) if cell[0] in "[{" else cell
     return cell
+
+
+def _carried(cell: str) -> Any:
+    """A label's original event. Many tables have the predicted class under this name instead."""
+    return _structure(cell) if cell[0] == "{" else None
 
 
 def _structure(cell: str) -> Any:

@@ -97,6 +97,6 @@ def _is_json(file: File, head: list[str], source: Source) -> bool:
     name = file.name.lower().removesuffix(".gz")
     if name.endswith(_TABLE_SUFFIXES):
         return False
-    if name.endswith(_JSON_SUFFIXES) or source.format != "native":
+    if name.endswith(_JSON_SUFFIXES) or source.format not in ("native", "confluent"):
         return True
     return next(filter(None, map(str.strip, head)), "{").startswith(("{", "["))

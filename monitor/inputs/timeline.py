@@ -38,6 +38,7 @@ class Track:
             self.chunks = chain(head, backwards)
         self.only_labels = all(all(chunk.is_label) for chunk in head)
         self.timed = bool(times)
+        self.shuffled = not _newest_first(times) and times != sorted(times)
         #: The first time in the file, which also stamps any rows above it that have none.
         self.start = next(self._times(e for chunk in head for e in chunk.events), 0.0)
 
@@ -49,10 +50,22 @@ class Track:
         predictions = [event for chunk in head for event in chunk.predictions()]
         return list(self._times(predictions or [e for chunk in head for e in chunk.events]))
 
+    def sort(self) -> None:
+        """Put all the rows in order of time, in memory. Those with none go last."""
+
+        def when(event: Any) -> float:
+            return next(self._times([event]), self._limit)
+
+        rejects: list[Reject] = []
+        rows = sorted(_rows(_by_row(self.chunks), rejects), key=lambda row: when(row.event))
+        self.start = when(rows[0].event)
+        self.chunks = _chunked(iter(rows), rejects)
+
     def by_time(self, start: float) -> Iterator[Chunk]:
         """Stamp each row with the latest time so far, and make each `time` Unix seconds."""
         clock, limit = start, self._limit
         for chunk in self.chunks:
+            chunk.stamps = []
             for event in chunk.events:
                 if (when := event.get("time")) is not None:
                     event["time"] = when = seconds(when)
@@ -69,6 +82,9 @@ def arrange(tracks: list[Track]) -> tuple[bool, Iterator[Chunk]]:
     held = [t for t in tracks if t not in leading and not (timed and t.timed)]
     flowing = [track for track in tracks if track not in held]
     if timed:
+        for track in flowing:
+            if track not in leading and track.shuffled:
+                track.sort()  # Or one late label would hold back the rest, past the join horizon.
         first = min(track.start for track in flowing if track.timed)
         streams = [track.by_time(track.start if track.timed else first) for track in flowing]
         chunks = streams[0] if len(streams) == 1 else _merged(streams)

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
-from types import GenericAlias
-from typing import Any, Required, get_args, get_origin
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -38,10 +37,10 @@ def validate_columns(columns: Mapping[str, Sequence[Any]]) -> dict[str, Sequence
 
 @cache
 def _column(name: str) -> TypeAdapter[list[Any]]:
-    kind = Prediction.__annotations__[name]
-    if get_origin(kind) is Required:
+    kind: Any = Prediction.__annotations__[name]
+    if name in Prediction.__required_keys__:
         (kind,) = get_args(kind)
-    return TypeAdapter(GenericAlias(list, kind))
+    return TypeAdapter(list[kind])
 
 
 class Validator:

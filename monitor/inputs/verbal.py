@@ -38,7 +38,9 @@ _PAIR = re.compile(
 
 _NUMBER = r"(?:\d{1,9}(?:[.,]\d{1,20})?+|[.,]\d{1,20})(?:e-\d{1,2})?+"
 _AMOUNT = re.compile(
-    rf"""[\s*_`"'«\[(~≈$]{{0,40}}+ (?:(?:about|around|approximately|около|примерно)\s)?
+    rf"""[\s*_`"'«\[(~≈$]{{0,40}}+ 
+        (?: (?:about|around|approximately|около|примерно)\s
+          | (?:very\ |очень\ )?[^\W\d]{{3,12}}+\**\ \((?=[\d.,]{{1,8}}\ ?%\)) )?
         (?>({_NUMBER})) [\s*\\]{{0,3}}+
         (?: (%|percent|per\ cent|процент\w*) | (?:/|out\ of|of|из)\s?((?>{_NUMBER}))%? )?+
         (?! \d | [.,/]\d | (?<=\d)[^\W_] | \s?(?:[-–—]|to|or|до|или)\s?\.?\d )""",
@@ -51,6 +53,10 @@ _RANGE = re.compile(
 _SCALE_FOLLOWS = re.compile(
     r"[ ,(]{0,3}(?:(?:[01][-–]|out of |из )[\d.]{1,5}\)|.{0,20}(?:scale|шкал).{0,20})"
 )
+_QUESTION = re.compile(r"^[#* ]{0,8}(?:question|q|вопрос)[ \d*]{0,8}:", re.I | re.MULTILINE)
+_DIGIT = re.compile(r"\d")
+_INITIALS = re.compile(r"\.[^\W\d]\.$")
+_IN_PROSE = 1_000
 _NEW_TOPIC = re.compile(r"\d{1,2}[.)] \w|#|[^\d:]{1,40}:")
 _REASONING = re.compile(r"\W{0,8}(?:reason|explanation|rationale|обоснов|объясн|рассужд)", re.I)
 _DECORATION = " \t\r*_`\"'«»"
@@ -63,12 +69,15 @@ class Reply(NamedTuple):
 
 
 class _Mention(NamedTuple):
-    """A labelled value. `hint` is what stood in brackets after the label, such as `0-100`."""
+    """A labelled value. `hint` is what stood in brackets after the label, such as `0-100`.
+
+    `depth` is how far it is buried: in nested JSON, or in the middle of a line.
+    """
 
     field: str
     value: str
     hint: str = ""
-    in_prose: bool = False
+    depth: int = 0
 
 
 class ReplyReader:
@@ -100,9 +109,18 @@ class ReplyReader:
 
     def read(self, text: str) -> Reply:
         text = without_thoughts(text)
+        reply = self._read(text)
+        # A model that runs on into other questions leaves it open which confidence is ours.
+        parts = _QUESTION.split(text)
+        if parts[1:] and len({self._read(part).confidence for part in parts} - {None}) > 1:
+            return Reply(None, None, None)
+        return reply
+
+    def _read(self, text: str) -> Reply:
         mentions = [*self._pairs(text)]
         mentions += self._labelled(_PAIR.sub(self._unquoted, text))
-        stated = [self._confidence(mention) for mention in _of("confidence", mentions)]
+        numeric = [one for one in _of("confidence", mentions) if _DIGIT.search(one.value)]
+        stated = [self._confidence(mention) for mention in numeric]
         answers = [_answer(mention.value) for mention in _of("answer", mentions)]
         decisions = [self._decision(mention.value) for mention in _of("decision", mentions)]
         return Reply(
@@ -113,16 +131,20 @@ class ReplyReader:
 
     def _pairs(self, text: str) -> Iterator[_Mention]:
         """The fields of JSON, even when it is cut short or quoted as Python would."""
+        braces = end = 0
         for pair in _PAIR.finditer(text):
+            braces += text.count("{", end, pair.start()) - text.count("}", end, pair.start())
+            end = pair.end()
             name, _, hint = (pair[1] or pair[2]).partition("(")
             if field := self._fields.get(_plain(name)):
                 value = pair[3] or pair[4] or pair[5] or ""
                 if pair[3] and "\\" in value:
                     with suppress(ValueError):
                         value = from_json(f'"{value}"')
-                if pair.end() == len(text) and text[-1] not in "\"'" and "{" in text:
+                if end == len(text) and text[-1] not in "\"'" and "{" in text:
                     continue  # Cut off in the middle of the value.
-                yield _Mention(field, "" if pair[5] and value.strip() == "null" else value, hint)
+                value = "" if pair[5] and value.strip() == "null" else value
+                yield _Mention(field, value, hint, depth=max(braces - 1, 0))
 
     @staticmethod
     def _unquoted(pair: re.Match[str]) -> str:
@@ -144,7 +166,7 @@ class ReplyReader:
             value = _value(text[label.end() : end])
             if label["tag"]:
                 value = value.partition("</")[0]
-            yield _Mention(field, value, label["hint"] or "", in_prose)
+            yield _Mention(field, value, label["hint"] or "", _IN_PROSE if in_prose else 0)
 
     def _confidence(self, mention: _Mention) -> float | None:
         amount = _AMOUNT.match(mention.value)
@@ -170,9 +192,10 @@ class ReplyReader:
 
 
 def _of(field: str, mentions: list[_Mention]) -> list[_Mention]:
-    """A field's mentions. Those in the middle of a line count only if there are no others."""
+    """A field's mentions. Only the least buried count."""
     found = [mention for mention in mentions if mention.field == field]
-    return [mention for mention in found if not mention.in_prose] or found
+    least = min((mention.depth for mention in found), default=0)
+    return [mention for mention in found if mention.depth == least]
 
 
 def _value(rest: str) -> str:
@@ -200,7 +223,12 @@ def without_thoughts(text: str) -> str:
 
 
 def _answer(value: str) -> str | None:
-    return value.strip(_DECORATION + "|").rstrip(",;.").strip(_DECORATION) or None
+    answer = value.strip(" \t\r*`|").rstrip(",;")
+    if not _INITIALS.search(answer[-3:]):
+        answer = answer.removesuffix(".").strip(" *`")
+    if answer[:1] + answer[1:][-1:] in ('""', "''", "«»", "“”"):
+        answer = answer[1:-1]
+    return answer or None
 
 
 def _plain(name: str) -> str:

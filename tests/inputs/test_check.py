@@ -35,3 +35,11 @@ def test_only_the_rows_shown_decide_the_status(tmp_path):
 
 def test_a_file_with_nothing_to_show_fails(tmp_path):
     assert check(tmp_path, "") == (1, "monitor: FILE: no events in it\n")
+
+
+def test_a_mapping_may_come_from_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("MONITOR_INPUTS__FIELDS__PROBS", '["a", "b"]')
+    monkeypatch.setenv("MONITOR_INPUTS__CONSTANTS__CLASSES", '["cat", "dog"]')
+    monkeypatch.setenv("MONITOR_INPUTS__CONSTANTS__MODEL", "m")
+    status, output = check(tmp_path, "a,b,label\n0.2,0.8,cat\n")
+    assert (status, '→ answer "dog", confidence 0.8' in output) == (0, True)

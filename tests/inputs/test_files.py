@@ -247,6 +247,10 @@ class TestColumns:
         )
         assert result.predictions == [{"id": "0:2", "model": "m"} | expected]
 
+    def test_a_column_of_predicted_classes_is_not_a_carried_event(self, read):
+        result = read("id,model,confidence,prediction\na,m,0.5,cat\n")
+        assert result.predictions == [{"id": "a", "model": "m", "confidence": 0.5}]
+
     def test_a_scale_leaves_percentages_alone(self, read):
         result = read("id,model,confidence\n1,m,85\n2,m,85%\n3,m,8.5e1\n", confidence_scale=100)
         assert [event["confidence"] for event in result.predictions] == [0.85] * 3
@@ -293,6 +297,11 @@ class TestStamps:
         result = read("id,correct\nnobody,1\nb,1\na,0\n", predictions)
         assert [label["id"] for label in result.labels] == ["a", "b", "nobody"]
         assert result.label_stamps[:2] == result.prediction_stamps
+
+    def test_a_file_of_labels_need_not_be_in_order(self, read):
+        labels = jsonl(*({"id": n, "correct": True, "time": n * DAY} for n in (5, 1, 9, 3)))
+        result = read(jsonl(prediction(1, DAY)), labels)
+        assert result.label_stamps == [DAY, 3 * DAY, 5 * DAY, 9 * DAY]
 
     def test_timed_labels_do_not_give_a_clock_to_predictions_with_none(self, read):
         result = read(jsonl(prediction("a")), jsonl({"id": "a", "correct": True, "time": JAN_5}))

@@ -54,6 +54,13 @@ read = ReplyReader(Words()).read
         ('Answer: "B"\nConfidence: "85%"', 0.85),
         ("Confidence: <0-100>\nAnswer: B\nConfidence: 85", 0.85),
         ("Confidence: 40\nWait, that is wrong.\nConfidence: 85", 0.85),
+        ("Confidence: Very high (85%)", 0.85),
+        ("Confidence: 85%\n\nConfidence\nI am sure because it is so.", 0.85),
+        ('{"confidence": 0.85, "runners_up": [{"answer": "C", "confidence": 0.1}]}', 0.85),
+        ('{"result": {"confidence": 0.85}}', 0.85),
+        ("Question: Why?\nAnswer: B\nConfidence: 85", 0.85),
+        ("Answer: B\nConfidence: 85\n\nQuestion: And now?\nAnswer: C\nConfidence: 10", None),
+        ("Confidence: high (3 checks)", None),
         ("Confidence: 150", None),
         ("Confidence: 11/10", None),
         ("Confidence: 1/0", None),
@@ -113,6 +120,8 @@ def test_numbers_in_the_reasoning_are_ignored(text, confidence):
         ("Answer: (B) Confidence: 85%", ("(B)", 0.85, None)),
         ("**Final answer:** **3.14**.\n**Confidence:** 85", ("3.14", 0.85, None)),
         ("Answer:\n12:30\nConfidence: 85", ("12:30", 0.85, None)),
+        ('Answer: "U.S."\nConfidence: 85', ("U.S.", 0.85, None)),
+        ("Answer: the Smiths'\nConfidence: 85", ("the Smiths'", 0.85, None)),
         ("Answer: -5\nConfidence: 85", ("-5", 0.85, None)),
         ('{"answer": "caf\\u00e9", "confidence": 1, "decision": "answer"}', ("café", 1, "answer")),
         ('{"answer": true, "confidence": 0.5}', ("true", 0.5, None)),
@@ -162,7 +171,7 @@ def test_a_confidence_is_a_probability_or_absent(text):
 @pytest.mark.parametrize(
     "unit",
     [" ", "\n", '"', "'", "*", "{", "9", '"a":', '"a":"\\', "'a':'", "<think>", "</think>",
-     "confidence", "confidence(", "\nconfidence: ", ", answer:", "<answer>", "-\n"],
+     "confidence", "confidence(", "\nconfidence: ", ", answer:", "<answer>", "-\n", "\nQ:"],
 )  # fmt: skip
 def test_repetition_cannot_stall_the_reader(unit):
     """Quadratic time would take minutes here, and linear time takes a fraction of a second."""
