@@ -38,14 +38,10 @@ _Words = tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_lengt
 class Words(Section):
     """Names that an LLM's reply may use, besides the English and Russian ones."""
 
-    answer: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
-_Words = ()
-    confidence: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
-_Words = ()
-    decision: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
-_Words = ()
-    abstain: _JSON = re.compile(r'[\[{]\s*["\[{]|\[\s*\d+\s*,')  # A path such as [0].label is not JSON.
-_Words = ()
+    answer: _Words = ()
+    confidence: _Words = ()
+    decision: _Words = ()
+    abstain: _Words = ()
 
 
 class Source(Section):
