@@ -21,10 +21,14 @@ from monitor.pipeline.streams import DEPLOYMENT, Catalog, Seen, Stream
 from monitor.pipeline.sums import Sums, layout
 from monitor.pipeline.tables import EVENT_COUNTS, GRADED, HELD, Table
 from monitor.stats.grid import Cells, Floats
-from monitor.stats.recalibration import Curve
+from monitor.stats.recalibration import AGES, Curve
 from monitor.store import Store
 
 _StreamSums = dict[Stream, dict[str, WindowSums]]
+
+#: What recalibration learns from, shortest first. Those that aren't standard are never shown.
+_NAMES = {window.length: name for name, window in STANDARD.items()}
+_LEARNT = {_NAMES.get(age, f"learnt from {age}s"): Window(age) for age in AGES}
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ async def learn_policy(store: Store, settings: Settings, now: float) -> Policy:
     """The policy alone. A snapshot holds the same one."""
     catalog = await store.catalog()
     learner = _Learner(settings, catalog, now)
-    async for name, reader, sums in _read_models(store, settings, catalog, STANDARD, now):
+    async for name, reader, sums in _read_models(store, settings, catalog, {}, now):
         learner.add(name, reader, sums)
     return learner.policy()
 
@@ -97,7 +101,7 @@ async def _read_models(
     for stream in sorted(catalog, key=lambda stream: [name or "" for name in stream]):
         by_model[stream.model].append(stream)
     for name, streams in by_model.items():
-        reader = ModelReader(store, settings, name, windows, now)
+        reader = ModelReader(store, settings, name, {**_LEARNT, **windows}, now)
         yield name, reader, {s: await reader.read(s, catalog[s]) for s in streams}
 
 
@@ -119,7 +123,7 @@ async def _view(
                 min(catalog[s].first for s in streams), latest.last, latest.classes, latest.members
             )
             windows = {}
-            for window in reader.covers:
+            for window in dict.fromkeys([*STANDARD, selection.name]):
                 total, *others = (sums[stream][window] for stream in streams)
                 for other in others:
                     total = total.plus(other)
@@ -167,7 +171,7 @@ class _Learner:
     def add(self, model: str, reader: ModelReader, sums: _StreamSums) -> None:
         now, limits = self._now, self._settings.limits
         fair = {
-            stream: [_fair(windows[name].mature) for name in STANDARD]
+            stream: [_fair(windows[name].mature) for name in _LEARNT]
             for stream, windows in sums.items()
         }
         curves, self._model_curves[model] = learn_curves(fair)

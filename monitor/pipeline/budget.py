@@ -50,6 +50,8 @@ def places(settings: Settings, name: str) -> tuple[int, int] | None:
         return None
     audited = any(rule.queue == name and rule.audit_rate for rule in settings.all_routing())
     audits = int(np.ceil(queue.reviews_per_hour * queue.audit_share - 1e-9)) if audited else 0
+    if audits and audits == queue.reviews_per_hour and queue.audit_share < 1:
+        audits -= 1  # rounding up must not take the last place from reviews
     return queue.reviews_per_hour - audits, audits
 
 
@@ -64,16 +66,38 @@ def audit_claims(candidates: Sequence[Candidate], policy: Policy) -> dict[int, C
 
 def review_claims(candidates: Sequence[Candidate], policy: Policy) -> dict[int, Claim]:
     """Claims by row, the costliest first among those that arrived together."""
-    budgets = _budgets(candidates, policy)
-    costlier = {pool: rate.sum() - np.cumsum(rate) for pool, rate in policy.demand.items()}
+    plans = {pool: _Plan(pool, own, policy) for pool, own in _budgets(candidates, policy).items()}
     bins = loss_bin(np.array([c.expected_loss for c in candidates])).tolist()
     claims = {}
     for c, at in sorted(zip(candidates, bins, strict=True), key=_turn):
-        rest_of_hour = 1 - c.time % HOUR / HOUR
-        kept = float(costlier[c.pool][at]) * rest_of_hour if c.pool in costlier else 0.0
         purse = Purse(c.pool, False, int(c.time // HOUR))
-        claims[c.row] = Claim(purse, c.event_id, budgets[c.pool][0] - kept)
+        claims[c.row] = Claim(purse, c.event_id, plans[c.pool].ceiling(c, at))
     return claims
+
+
+class _Plan:
+    """How a pool spends its review places.
+
+    Calibrated routing learns only about the confidences that are reviewed, and the costliest
+    requests are those furthest from the threshold. So where nothing is audited, the audits' share
+    goes to *probes*: risky requests picked by hash, which go ahead of the rest.
+    """
+
+    def __init__(self, pool: Pool, budget: tuple[int, int], policy: Policy) -> None:
+        self._places, audits = budget
+        demand = policy.demand.get(pool, np.zeros(len(LOSS_EDGES) + 1))
+        total, rules = float(demand.sum()), policy.settings.all_routing()
+        learns = any(Pool.of(rule) == pool and rule.confidence == "calibrated" for rule in rules)
+        share = policy.settings.queue(pool.queue).audit_share if learns and not audits else 0.0
+        self._probed = min(share * self._places / total, 1.0) if total else 0.0
+        #: For each bin of loss, the requests an hour that go ahead of it.
+        self._ahead: list[float] = (total - (1 - self._probed) * np.cumsum(demand)).tolist()
+
+    def ceiling(self, candidate: Candidate, loss_bin: int) -> int:
+        if int(candidate.event_id[:8], 16) < self._probed * 2**32:
+            return self._places
+        rest_of_hour = 1 - candidate.time % HOUR / HOUR
+        return self._places - round(self._ahead[loss_bin] * rest_of_hour)
 
 
 def _turn(binned: tuple[Candidate, int]) -> tuple[float, float]:

@@ -1,8 +1,10 @@
 """The routing policy in force: the settings, and what has been learnt from labels and traffic."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +12,11 @@ from pydantic import TypeAdapter
 
 from monitor.config import Settings
 from monitor.config.routing import Routing
-from monitor.events import iso
+from monitor.events import iso, seconds
 from monitor.pipeline.streams import Stream
 from monitor.pipeline.tables import PENALTIES
 from monitor.stats import risk
-from monitor.stats.grid import CONFIDENCE, Cells, Floats
+from monitor.stats.grid import Cells, Floats
 from monitor.stats.recalibration import IDENTITY, Curve, fit
 
 FORMAT = 1
@@ -34,7 +36,7 @@ class Pool(NamedTuple):
         return cls(routing.queue, routing.shadow)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Policy:
     """`curves` holds each stream's recalibration, and `model_curves` serve streams yet unseen.
 
@@ -57,15 +59,7 @@ class Policy:
     def bars(self, curve: Curve, margin: float) -> Floats:
         """The least stated confidence that a curve answers at, for each of `PENALTIES`."""
         if (curve, margin) not in self._bars:
-            penalties = np.array(PENALTIES)
-            stated = np.union1d(
-                CONFIDENCE.edges, np.clip(risk.threshold([0, *PENALTIES]) + margin, 0, 1)
-            )
-            answers = risk.should_answer(
-                curve.cautious(stated[:, None], penalties), penalties, margin
-            )
-            least = np.where(answers.any(axis=0), stated[answers.argmax(axis=0)], np.inf)
-            self._bars[curve, margin] = np.maximum.accumulate(least)
+            self._bars[curve, margin] = curve.least_stated(np.array(PENALTIES), margin)
         return self._bars[curve, margin]
 
     def to_json(self) -> dict[str, Any]:
@@ -77,19 +71,36 @@ class Policy:
             "format": FORMAT,
             "time": iso(self.time),
             "settings": settings,
-            "curves": [
-                {**stream._asdict(), "curve": curve.to_json()}
-                for stream, curve in self.curves.items()
-            ],
+            "threshold": _threshold(self.settings.routing),
+            "streams": [self._describe(stream) for stream in self.curves],
             "model_curves": {name: curve.to_json() for name, curve in self.model_curves.items()},
         }
 
+    def _describe(self, stream: Stream) -> dict[str, Any]:
+        """`min_confidence` is for clients in other languages, which then need no curve."""
+        routing, curve = self.routing(stream), self.curves[stream]
+        used = curve if routing.confidence == "calibrated" else IDENTITY
+        (least,) = used.least_stated(np.array([routing.penalty]), routing.margin).tolist()
+        return {
+            **stream._asdict(),
+            "threshold": _threshold(routing),
+            "min_confidence": least if math.isfinite(least) else None,
+            "curve": curve.to_json(),
+        }
+
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> "Policy":
-        if document.get("format") != FORMAT:
-            raise ValueError(
-                f"this release reads policy format {FORMAT}, not {document.get('format')}"
-            )
+    def from_json(cls, document: Any) -> "Policy":
+        """Raises ValueError for anything but a policy of this format."""
+        found = document.get("format") if isinstance(document, Mapping) else None
+        if found != FORMAT:
+            raise ValueError(f"this release reads policy format {FORMAT}, not {found}")
+        try:
+            return cls._parse(document)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"the policy is malformed: {error!r}") from error
+
+    @classmethod
+    def _parse(cls, document: Mapping[str, Any]) -> "Policy":
         sections: dict[str, Any] = {
             name: TypeAdapter(Settings.__annotations__[name]).validate_python(section)
             for name, section in document["settings"].items()
@@ -97,12 +108,17 @@ class Policy:
         }
         return cls(
             Settings.model_construct(None, **sections),
+            seconds(datetime.fromisoformat(document["time"])),
             curves={
                 Stream(c["model"], c["version"], c["segment"]): Curve.from_json(c["curve"])
-                for c in document["curves"]
+                for c in document["streams"]
             },
             model_curves={name: Curve.from_json(c) for name, c in document["model_curves"].items()},
         )
+
+
+def _threshold(routing: Routing) -> float:
+    return float(risk.threshold(routing.penalty)) + routing.margin
 
 
 def learn_curves(windows: Mapping[Stream, Sequence[Cells]]) -> tuple[dict[Stream, Curve], Curve]:

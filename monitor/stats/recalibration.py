@@ -14,8 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.stats.grid import CONFIDENCE, Bools, Cells, Floats
+from monitor.stats import risk
+from monitor.stats.grid import CONFIDENCE, SLACK, Bools, Cells, Floats
+
+#: Where the bands of age end, in seconds. With wider steps, a drift hides among older labels.
+AGES = (300, 1_200, 3_600, 4 * 3_600, 86_400, 7 * 86_400, np.inf)
 
 #: Where a curve is estimated: at the round numbers that LLMs state, and densely near 1.
 _KNOTS = np.concatenate(
@@ -29,8 +34,8 @@ _FIRST_CELL = np.append(0, np.searchsorted(CONFIDENCE.edges, (_KNOTS[:-1] + _KNO
 
 #: No curve is surer than this, so one wrong answer rules none out.
 _SUREST = 1e-4
-#: Prior odds that a band of age still describes the stream, newest first.
-_ODDS_UNCHANGED = (np.inf, 100.0, 20.0, 5.0, 2.0)
+#: Prior odds that a band of age still describes the stream: the newest band, and the oldest.
+_ODDS_UNCHANGED = 200.0, 2.0
 #: What the rest of a model is worth, in labels, to a segment that only resembles it.
 _BORROWED_LABELS = 20.0
 #: The first labels move the curve off the stated confidence over about this many.
@@ -62,6 +67,21 @@ class Curve:
         mean = self.calibrated(confidence)
         return np.asarray(mean - caution * (mean - np.interp(confidence, self.stated, self.low)))
 
+    def least_stated(self, penalties: Floats, margin: float = 0.0) -> Floats:
+        """The stated confidence from which answering pays, for each λ; infinite if none does.
+
+        >>> IDENTITY.least_stated(np.array([1, 3, np.inf])).tolist()
+        [0.5, 0.75, inf]
+        """
+        values = self.cautious(self.stated[:, None], penalties)
+        answers = risk.should_answer(values, penalties, margin)
+        above, each = answers.argmax(axis=0), np.arange(len(penalties))
+        below = np.maximum(above - 1, 0)
+        start, end = values[below, each], values[above, each]
+        share = (risk.threshold(penalties) + margin - start) / np.maximum(end - start, SLACK)
+        least = self.stated[below] + share.clip(0, 1) * (self.stated[above] - self.stated[below])
+        return np.where(answers[-1], least, np.inf)
+
     def to_json(self) -> dict[str, list[float]]:
         return {
             "stated": self.stated.tolist(),
@@ -80,18 +100,19 @@ IDENTITY = Curve(np.array([0.0, 1.0]), np.array([0.0, 1.0]), np.array([0.0, 1.0]
 def fit(ages: Sequence[Cells], siblings: Sequence[Cells] | None = None) -> Curve:
     """Learn a stream's curve from its unbiased labels, on the `CONFIDENCE` grid.
 
-    `ages` holds up to five disjoint bands, newest first: the last 5 minutes, the rest of the last
-    hour, of the last day and of the last week, and everything older. `siblings` holds the same
-    bands for the rest of the stream's model. With no labels, the curve is the identity.
+    `ages` holds disjoint bands, newest first, as `AGES` cuts them. `siblings` holds the same bands
+    for the rest of the stream's model. With no labels, the curve is the identity.
     """
-    prior, odds, borrowed = _PRIOR, np.array(_ODDS_UNCHANGED), 0.0
+    newest, oldest = _ODDS_UNCHANGED
+    odds = newest * (oldest / newest) ** (np.arange(len(ages)) / (len(AGES) - 1))
+    prior, borrowed = _PRIOR, 0.0
     if siblings:
         theirs, their_fit, kept = _pool(_outcomes(siblings), prior, odds)
         borrowed = theirs.sum()
         if borrowed:
             prior = _borrow(their_fit, borrowed)
             # A change in the rest of the model has as likely as not reached this segment.
-            odds[: len(kept)][~kept] = 1.0
+            odds[~kept] = 1.0
     outcomes, log_likelihood, _ = _pool(_outcomes(ages), prior, odds)
     labels = outcomes.sum() + borrowed
     if not labels:
@@ -144,31 +165,31 @@ def _pool(bands: Floats, prior: Floats, odds: Floats) -> tuple[Floats, Floats, B
 
     Returns the outcomes, their log-likelihood under each curve, and which bands were kept.
     """
-    kept = np.ones(len(bands), dtype=np.bool_)
-    filled = np.flatnonzero(bands.any(axis=1))
-    if not len(filled):
-        return bands[0], np.zeros_like(prior), kept
-    pooled, *older = bands[filled] @ _LOG_CHANCE
-    evidence = _log_evidence(prior, pooled)
-    for age, band in zip(filled[1:], older, strict=True):
-        together = _log_evidence(prior, pooled + band)
-        kept[age] = together + np.log(odds[age]) >= evidence + _log_evidence(prior, band)
-        if kept[age]:
-            pooled, evidence = pooled + band, together
-    return bands[kept].sum(axis=0), pooled, kept
+    kept, filled = np.ones(len(bands), dtype=np.bool_), bands.any(axis=1)
+    each = bands @ _LOG_CHANCE
+    while len(used := np.flatnonzero(kept & filled)) > 1:
+        pooled = np.tri(len(used)) @ each[used]
+        together, alone = _log_evidence(prior, pooled), _log_evidence(prior, each[used[1:]])
+        changed = together[:-1] + alone > together[1:] + np.log(odds[used[1:]])
+        if not changed.any():
+            break
+        kept[used[1 + changed.argmax()]] = False
+    return kept @ bands, kept @ each, kept
 
 
-def _likelihood(log_likelihood: Floats) -> Floats:
-    """Relative to the best curve. The floor keeps `exp` off its slow path for underflow."""
-    return np.asarray(np.exp(np.maximum(log_likelihood - log_likelihood.max(), -100)))
+def _likelihood(log_ratio: Floats) -> NDArray[np.float32]:
+    """Most of a fit's time goes here. The floor keeps `exp` off its slow path for underflow."""
+    return np.exp(np.maximum(log_ratio, -60, dtype=np.float32))
 
 
-def _log_evidence(prior: Floats, log_likelihood: Floats) -> float:
-    return float(log_likelihood.max() + np.log(prior @ _likelihood(log_likelihood)))
+def _log_evidence(prior: Floats, log_likelihoods: Floats) -> Floats:
+    """For each row, the log of its labels' chance under the whole family."""
+    best = log_likelihoods.max(axis=1)
+    return np.asarray(best + np.log(_likelihood(log_likelihoods - best[:, None]) @ prior))
 
 
 def _posterior(prior: Floats, log_likelihood: Floats) -> Floats:
-    belief = prior * _likelihood(log_likelihood)
+    belief = prior * _likelihood(log_likelihood - log_likelihood.max())
     return np.asarray(belief / belief.sum())
 
 
