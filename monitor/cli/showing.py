@@ -66,10 +66,21 @@ async def show(
     if not snapshot.models and (asked.model or asked.segment):
         wanted = (("model", asked.model), ("segment", asked.segment))
         fail("nothing has been seen for " + " and ".join(f"{k} {v!r}" for k, v in wanted if v))
+    if html:
+        from monitor.outputs.html import page
+
+        try:
+            html.write_text(await page(store, snapshot), encoding="utf-8")
+        except OSError as error:
+            fail(f"{html}: {error.strerror}")
     if as_json:
         from monitor.outputs import json_report
 
         sys.stdout.write(json_report.render(snapshot) + "\n")
+    else:
+        from monitor.outputs import terminal
+
+        terminal.write(terminal.report(snapshot))
 
 
 def _length(text: str) -> float:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 from monitor.engine.snapshot import ModelView, Snapshot
 from monitor.pipeline.figures import Bin, Figures
 from monitor.pipeline.watch.baselines import CALIBRATION
-from monitor.pipeline.watch.status import Alert, DriftStatus
+from monitor.pipeline.watch.status import Alert
 
 Level: TypeAlias = Literal["alert", "warning", "unknown", "ok"]
 
@@ -81,7 +81,8 @@ def _is_noise(bins: list[Bin], risk: float) -> bool:
     bias = sum((b.count * (b.stated - b.observed)) ** 2 for b in bins)
     variances = [max(b.count * b.stated * (1 - b.stated), 0.25) for b in bins]
     x = -math.log(risk)
-    return bias <= sum(variances) + 2 * math.hypot(*variances) * x**0.5 + 2 * max(variances) * x
+    allowance = 2 * math.hypot(*variances) * math.sqrt(x) + 2 * max(variances) * x
+    return bias <= sum(variances) + allowance
 
 
 def _count(bins: list[Bin]) -> int:
@@ -96,11 +97,7 @@ def _claim(bins: list[Bin]) -> str:
 
 def _drift(snapshot: Snapshot, model: str) -> Iterator[Verdict]:
     """One finding for each kind of drift, however many segments and versions have it."""
-    firing = [
-        alert
-        for alert in getattr(snapshot, "drift", DriftStatus()).firing
-        if alert["model"] == model
-    ]
+    firing = [alert for alert in snapshot.drift.firing if alert["model"] == model]
     for kind in sorted({alert["kind"] for alert in firing}):
         alerts = [alert for alert in firing if alert["kind"] == kind]
         first = min(alerts, key=lambda alert: (alert["segment"] is not None, -alert["size"]))

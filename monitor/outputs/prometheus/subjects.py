@@ -13,7 +13,6 @@ from monitor.pipeline.watch.status import (
     Alert,
     BaselineStatus,
     CheckStatus,
-    DriftStatus,
     ModelDrift,
 )
 from monitor.stats.drift_curve import TruthfulDrift
@@ -124,7 +123,7 @@ def expectations(snapshot: Snapshot) -> Subjects[Expectation]:
 
 
 def checks(snapshot: Snapshot) -> Subjects[CheckStatus]:
-    for model, drift in getattr(snapshot, "drift", DriftStatus()).models.items():
+    for model, drift in snapshot.drift.models.items():
         for check in drift.checks:
             yield (model, check.segment, check.version, check.kind), check
 
@@ -136,7 +135,7 @@ def alerts(snapshot: Snapshot) -> Subjects[Alert]:
 
 
 def baselines(snapshot: Snapshot) -> Subjects[BaselineStatus]:
-    for model, drift in getattr(snapshot, "drift", DriftStatus()).models.items():
+    for model, drift in snapshot.drift.models.items():
         in_use = {(check.segment, check.kind): check.baseline for check in drift.checks}
         for (segment, kind), baseline in in_use.items():
             yield (model, segment, kind), baseline
@@ -149,7 +148,7 @@ def _detailed(snapshot: Snapshot) -> Iterator[tuple[str, Figures]]:
 
 
 def _drift(snapshot: Snapshot, model: str) -> ModelDrift:
-    return getattr(snapshot, "drift", DriftStatus()).models.get(model) or ModelDrift()
+    return snapshot.drift.models.get(model) or ModelDrift()
 
 
 def _enough_labels(snapshot: Snapshot, figures: Figures) -> bool:

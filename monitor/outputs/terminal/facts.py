@@ -1,0 +1,146 @@
+"""One model's figures as a few headed lines."""
+
+from collections.abc import Callable, Iterator
+
+from rich.table import Table
+from rich.text import Text
+
+from monitor.engine.snapshot import ModelView, Snapshot
+from monitor.outputs.terminal.words import (
+    counted,
+    hanging,
+    over_floor,
+    percent,
+    plain,
+    signed,
+    times,
+    tiny,
+)
+from monitor.pipeline.figures import Figures
+from monitor.pipeline.watch.baselines import CALIBRATION
+
+
+def facts(snapshot: Snapshot, view: ModelView) -> Table:
+    figures = view.whole.figures
+    topics = {
+        "Traffic": _traffic(figures),
+        "Calibration": _calibration(figures),
+        "Positives": _positives(figures),
+        "Baseline": _baseline(snapshot, view),
+        "Uncertainty": _uncertainty(figures),
+        "Routing": _routing(figures),
+    }
+    return hanging(
+        (
+            (Text(topic if index == 0 else "", "bold"), plain(line))
+            for topic, lines in topics.items()
+            for index, line in enumerate(lines)
+        ),
+        gap=2,
+    )
+
+
+def _traffic(figures: Figures) -> Iterator[str]:
+    coverage = f" ({percent(figures.label_coverage)})" if figures.label_coverage else ""
+    yield f"{counted(figures.predictions, 'prediction')}, {figures.labelled:,} labelled{coverage}"
+    if figures.mean_confidence is not None:
+        yield _listed(
+            ("mean confidence", figures.mean_confidence, percent),
+            ("accuracy", figures.accuracy, percent),
+        )
+    for source, other in figures.other_labels.items():
+        labels = counted(other.labelled, f"{source} label")
+        yield f"{labels} kept apart as no fair sample: {percent(other.accuracy)} right"
+    if figures.unusable_labels:
+        yield f"{counted(figures.unusable_labels, 'label')} could not score the prediction"
+    if figures.folded:
+        yield f"{counted(figures.folded, 'prediction')} past the cap on segments or versions"
+
+
+def _calibration(figures: Figures) -> Iterator[str]:
+    found = figures.calibration
+    if found.truthful_confidence is None:
+        return
+    ratio = f", {over_floor(found)} its" if found.noise_floor else ", against a"
+    error, floor = tiny(found.truthful_confidence), tiny(found.noise_floor)
+    yield f"truthful error {error}{ratio} noise floor of {floor}"
+    yield _listed(
+        ("ECE", found.ece, percent),
+        ("Brier", found.brier, _decimal),
+        ("classwise", found.truthful_classwise, tiny),
+        ("multiclass", found.truthful_multiclass, tiny),
+    )
+
+
+def _positives(figures: Figures) -> Iterator[str]:
+    if found := figures.positives:
+        ratio = f" ({found.observed / found.expected:.2f}×)" if found.expected > 0 else ""
+        yield f"{found.observed:,} observed, against {found.expected:,.1f} expected{ratio}"
+
+
+def _baseline(snapshot: Snapshot, view: ModelView) -> Iterator[str]:
+    drift = snapshot.drift.models.get(view.name)
+    baseline = drift.baselines.get((None, CALIBRATION)) if drift else None
+    if drift is None or baseline is None:
+        return
+    if not baseline.complete:
+        yield f"still learning ({int(baseline.progress * 100)}%), so calibration drift can't alert"
+        return
+    shapes = view.whole.figures.shapes
+    source = f"{baseline.source} from {counted(baseline.size, 'label')}"
+    source = "perfect calibration" if baseline.source == "perfect" else source
+    expected = drift.expected_accuracy(None, shapes.stated_n, shapes.stated_sum)
+    yield source + (f", expects accuracy {percent(expected)}" if expected is not None else "")
+    moved = drift.truthful_drift(None, shapes.graded, snapshot.settings.calibration.bins)
+    if moved and moved.floor:
+        ratio = times(moved.value / moved.floor)
+        yield f"truthful drift {tiny(moved.value)}, {ratio} its floor of {tiny(moved.floor)}"
+    if baseline.relearnt:
+        yield "learnt again after Redis lost it: it may hold an incident as normal"
+
+
+def _uncertainty(figures: Figures) -> Iterator[str]:
+    found = figures.uncertainty
+    if signals := _listed(
+        ("disagreement", found.disagreement, _decimal),
+        ("entropy", found.entropy, _decimal),
+        ("mutual information", found.mutual_information, _decimal),
+    ):
+        yield signals
+    if found.diagnoses:
+        yield _listed(*((name, share, percent) for name, share in found.diagnoses.items()))
+
+
+def _routing(figures: Figures) -> Iterator[str]:
+    found = figures.decisions
+    if not figures.predictions:
+        return
+    reasons = ", ".join(
+        f"{reason.replace('_', ' ')} {n:,}"
+        for reason, n in found.reasons.items()
+        if n and reason not in ("over_budget", "audit")
+    )
+    yield f"{percent(found.escalation_rate)} held back{': ' * bool(reasons)}{reasons}"
+    if found.actions["abstain"] or found.reasons["audit"]:
+        yield (
+            f"{found.actions['review']:,} for review · {found.actions['abstain']:,} over budget · "
+            f"{found.actions['audit']:,} more for audit"
+        )
+    if found.utility is not None:
+        yield _listed(
+            ("utility", found.utility, signed),
+            ("always answering", found.utility_always_answer, signed),
+            ("AUARC", found.auarc, _decimal),
+        )
+    if found.policy_consistency is not None:
+        share, regret = percent(found.policy_consistency), found.normalized_regret
+        yield f"{share} of its own decisions fit its confidence · regret {regret:.3f}"
+
+
+def _listed(*parts: tuple[str, float | None, Callable[[float], str]]) -> str:
+    """(name, value, format) for each figure. Those that don't apply are left out."""
+    return " · ".join(f"{name} {shown(value)}" for name, value, shown in parts if value is not None)
+
+
+def _decimal(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 or value <= 1e-12 else tiny(value)

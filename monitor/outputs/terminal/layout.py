@@ -1,0 +1,143 @@
+"""Lays the report out: what was counted, each model, and the alerts."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.rule import Rule
+from rich.text import Text
+
+from monitor.engine.snapshot import ModelView, Snapshot
+from monitor.outputs import verdict
+from monitor.outputs.terminal import tables
+from monitor.outputs.terminal.facts import facts
+from monitor.outputs.terminal.tables import Part
+from monitor.outputs.terminal.words import counted, hanging, mark, moment, plain, sentence
+from monitor.pipeline.buckets import ALL
+
+#: With more models than this, each has a row and a verdict, and `--model` gives the rest.
+_IN_FULL = 3
+_RESOLVED_ALERTS = 8
+_WIDEST = 110
+
+
+def write(shown: RenderableType) -> None:
+    """Print to standard output, in colour only if that is a terminal."""
+    console = Console()
+    console.width = min(console.width, _WIDEST)
+    with console.capture() as captured:
+        console.print(shown)
+    text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
+    sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
+
+
+def report(snapshot: Snapshot) -> RenderableType:
+    views = list(snapshot.models.values())
+    parts: list[Part] = [_heading(snapshot)]
+    if len(views) > 1:
+        parts += _overview(snapshot)
+    if len(views) <= _IN_FULL:
+        parts += (part for view in views for part in _model(snapshot, view))
+    parts += _alerts(snapshot)
+    parts.append(tables.queues(snapshot))
+    if len(views) > 1 or any(view.segments or view.versions for view in views):
+        parts.append(Text(tables.LEGEND, "dim"))
+    if len(views) > _IN_FULL:
+        parts.append(Text("For one model's segments, classes and more: --model NAME", "dim"))
+    return spaced(parts)
+
+
+def spaced(parts: Iterable[Part]) -> Group:
+    """The parts that there are, with a blank line between each two."""
+    return Group(*[each for part in parts if part is not None for each in ("", part)][1:])
+
+
+def _heading(snapshot: Snapshot) -> RenderableType:
+    events = snapshot.events
+    counts = [counted(events["predictions"], "prediction")]
+    counts += (
+        counted(events[f"{noun}s"], noun)
+        for noun in ("label", "duplicate", "conflict")
+        if events[f"{noun}s"]
+    )
+    for n, what in (
+        (events["rejected"], "rejected"),
+        (snapshot.labels_waiting, "labels awaiting their prediction"),
+        (snapshot.labels_never_joined, "labels never joined"),
+    ):
+        counts += [f"{n:,} {what}"] if n else []
+    lines = [Text.assemble(("Confidence report", "bold"), plain(f" · {_period(snapshot)}"))]
+    lines.append(Text(" · ".join(counts), "dim"))
+    if snapshot.rebuilt and snapshot.rebuilt.complete_since > 0:
+        since = moment(snapshot.rebuilt.complete_since)
+        lines.append(Text(f"Redis was rebuilt: figures are whole only from {since} UTC.", "yellow"))
+    if not snapshot.models:
+        lines.append(Text("No predictions have been counted yet."))
+    return Group(*lines)
+
+
+def _period(snapshot: Snapshot) -> str:
+    """The range really covered, which is what was asked for grown to whole buckets."""
+    if snapshot.window == ALL or not snapshot.models:
+        return "everything seen"
+    since = min(view.since for view in snapshot.models.values())
+    until = max(view.until for view in snapshot.models.values())
+    return f"{moment(since)} to {moment(until if math.isfinite(until) else snapshot.time)} UTC"
+
+
+def _overview(snapshot: Snapshot) -> Iterator[Part]:
+    judged = [(view, verdict.verdict(snapshot, name)) for name, view in snapshot.models.items()]
+    judged.sort(
+        key=lambda pair: (
+            verdict.LEVELS.index(pair[1].level),
+            -(pair[0].whole.figures.calibration.ece or 0),
+        )
+    )
+    yield tables.Compared("Model", [(_title(v), j.level, v.whole.figures) for v, j in judged])
+    if len(judged) > _IN_FULL:
+        yield hanging((mark(j.level), plain(v.name, "bold"), plain(j.text)) for v, j in judged)
+        yield tables.penalties("All models", [view.whole.figures for view, _ in judged])
+
+
+def _model(snapshot: Snapshot, view: ModelView) -> Iterator[Part]:
+    figures = view.whole.figures
+    yield Rule(plain(_title(view), "bold"), align="left", style="dim")
+    yield hanging(map(sentence, verdict.findings(snapshot, view.name)))
+    yield facts(snapshot, view)
+    yield tables.parts(snapshot, view.name, "version", view.versions)
+    yield tables.parts(snapshot, view.name, "segment", view.segments)
+    if figures.positives:
+        yield tables.reliability("Score", figures.positives.reliability, "Positive")
+    else:
+        yield tables.reliability("Confidence", figures.reliability, "Right")
+    yield tables.classes(figures)
+    yield tables.members(figures)
+    yield tables.reviews(figures)
+    yield tables.penalties("Cost of\nan error", [figures])
+
+
+def _title(view: ModelView) -> str:
+    return view.name if view.whole.live else f"{view.name} (retired)"
+
+
+def _alerts(snapshot: Snapshot) -> Iterator[Part]:
+    """Those that are firing, then the latest of those that have resolved."""
+    events = [e for e in snapshot.drift.history if e["model"] in snapshot.models]
+    ended = {e["alert_id"]: e for e in events if e["state"] == "resolved"}
+    past = [e for e in events if e["state"] == "firing" and e["alert_id"] in ended]
+    firing = [alert for alert in snapshot.drift.firing if alert["model"] in snapshot.models]
+    if not firing and not past:
+        return
+    yield Rule(Text("Drift alerts", "bold"), align="left", style="dim")
+    for alert in firing:
+        level: verdict.Level = "alert" if alert["severity"] == "critical" else "warning"
+        state = Text(f"Firing since {moment(alert['time'])} UTC\n", "bold")
+        yield hanging([(mark(level), Text.assemble(state, plain(alert["message"])))])
+    for alert in reversed(past[-_RESOLVED_ALERTS:]):
+        end = ended[alert["alert_id"]]
+        how = end["resolution"].replace("_", " ")
+        state = Text(f"Fired {moment(alert['time'])}, resolved {moment(end['time'])} UTC: {how}\n")
+        yield hanging([(mark("ok"), Text.assemble(state, plain(alert["message"], "dim")))])
+    if len(past) > _RESOLVED_ALERTS:
+        yield Text(f"and {len(past) - _RESOLVED_ALERTS:,} earlier; --json has them all", "dim")

@@ -1,0 +1,231 @@
+"""The report's tables. Each is None where it would have nothing to say."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from monitor.engine.snapshot import Scope, Snapshot
+from monitor.outputs import verdict
+from monitor.outputs.terminal.words import (
+    NONE,
+    mark,
+    percent,
+    plain,
+    points,
+    signed,
+    span,
+    table,
+    tiny,
+)
+from monitor.pipeline.figures import Bin, Figures, PenaltyRow
+from monitor.pipeline.tables import PENALTIES
+
+Part = RenderableType | None
+
+#: A longer table keeps the rows that most need looking at.
+_MOST_ROWS = 12
+#: A block of a gap's bar stands for this much.
+_BLOCK = 0.02
+_LONGEST_BAR = 12
+
+LEGEND = (
+    "Gap: confidence less accuracy, in points. Error: the truthful calibration error. "
+    "Floor: what it averages when every confidence is true. Held: escalated."
+)
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Models, segments or versions, side by side. A column gives way before a name is folded."""
+
+    title: str
+    rows: Sequence[tuple[str, verdict.Level, Figures]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        headers = [
+            self.title,
+            "",
+            "Requests",
+            "Labels",
+            "Accuracy",
+            "Gap",
+            "Error",
+            "Floor",
+            "Held",
+        ]
+        rows: list[list[str | Text]] = [
+            [
+                name,
+                mark(level),
+                f"{figures.predictions:,}",
+                f"{figures.labelled:,}",
+                percent(figures.accuracy),
+                points(figures.calibration.overconfidence),
+                tiny(figures.calibration.truthful_confidence),
+                tiny(figures.calibration.noise_floor),
+                percent(figures.decisions.escalation_rate),
+            ]
+            for name, level, figures in self.rows
+        ]
+        roomy = options.update_width(2 * options.max_width)
+        if console.measure(table(headers, rows), options=roomy).maximum > options.max_width:
+            for row in (headers, *rows):
+                del row[2]
+        yield table(headers, rows)
+
+
+def parts(snapshot: Snapshot, model: str, part: str, scopes: Mapping[str, Scope]) -> Part:
+    """A model's segments or its versions."""
+    drifted = {a[part] for a in snapshot.drift.firing if a["model"] == model and _pages(a)}
+    rows: list[tuple[str, verdict.Level, Figures]] = []
+    for name, scope in sorted(scopes.items(), key=lambda item: item[1].seen.first):
+        if scope.figures.predictions or scope.figures.labelled:
+            level = verdict.calibration(snapshot, model, scope.figures, len(scopes)).level
+            shown = name if scope.live else f"{name} (retired)"
+            rows.append((shown, "alert" if name in drifted else level, scope.figures))
+    if part == "version":
+        kept, which = rows[-_MOST_ROWS:], "earlier"
+    else:
+        rows.sort(key=lambda row: (row[1] != "alert", row[1] != "warning", -_misstated(row[2])))
+        kept, which = rows[:_MOST_ROWS], "more"
+    return _cut(Compared(part.title(), kept), len(rows) - len(kept), which) if rows else None
+
+
+def reliability(title: str, bins: Sequence[Bin], observed: str) -> Part:
+    """Neighbouring bins are joined until each has labels enough to be read."""
+    joined = _joined(bins)
+    if len(joined) < 2:
+        return None
+    rows = [(f"{b.lower:.3g} to {b.upper:.3g}", b.count, b.stated, b.observed) for b in joined]
+    return _gaps(title, observed, rows)
+
+
+def classes(figures: Figures) -> Part:
+    """The class with the most misplaced confidence comes first."""
+    rows = [(c.name, c.labelled, c.mean_confidence, c.accuracy) for c in figures.classes]
+    rows.sort(key=lambda row: -row[1] * abs(row[2] - row[3]))
+    if not rows:
+        return None
+    made = _gaps("Predicted class", "Right", rows[:_MOST_ROWS])
+    return _cut(made, len(rows) - _MOST_ROWS, "more")
+
+
+def members(figures: Figures) -> Part:
+    rows = figures.members
+    if len(rows) > _MOST_ROWS:
+        rows = sorted(rows, key=lambda member: -member.missing_rate - (member.dissent_rate or 0))
+    scored = any(member.mean_score is not None for member in rows)
+    headers = ("Member", "Missing", "Dissents", *(("Mean score", "Deviation") if scored else ()))
+    made = table(
+        headers,
+        (
+            (
+                m.name,
+                percent(m.missing_rate),
+                percent(m.dissent_rate),
+                *(NONE if x is None else f"{x:.3f}" for x in (m.mean_score, m.score_deviation)),
+            )[: len(headers)]
+            for m in rows[:_MOST_ROWS]
+        ),
+    )
+    return _cut(made, len(rows) - _MOST_ROWS, "more") if rows else None
+
+
+def reviews(figures: Figures) -> Part:
+    rows = [
+        (reason.replace("_", " "), f"{r.reviewed:,}", percent(r.wrong_rate), span(r.mean_seconds))
+        for reason, r in figures.reviews.items()
+    ]
+    return table(("Reason for review", "Reviewed", "Wrong", "Mean wait"), rows) if rows else None
+
+
+def penalties(title: str, models: Sequence[Figures]) -> Part:
+    """What each λ would have come to, over all the requests of some models."""
+
+    def mean(index: int, read: Callable[[PenaltyRow], float | None], by: str) -> float | None:
+        weights = [getattr(figures, by) for figures in models]
+        values = (read(figures.penalties[index]) or 0 for figures in models)
+        total = sum(weight * value for weight, value in zip(weights, values, strict=True))
+        return float(total / sum(weights)) if any(weights) else None
+
+    if not any(figures.predictions for figures in models):
+        return None
+    rows: list[list[str | Text]] = []
+    for index, penalty in enumerate(PENALTIES):
+        held = [
+            percent(mean(index, attrgetter(f"escalated_{rule}"), "predictions"))
+            for rule in ("stated", "calibrated")
+        ]
+        earned = [
+            mean(index, attrgetter(f"utility_{rule}"), "labelled")
+            for rule in ("always_answer", "stated", "calibrated")
+        ]
+        best = max(round(utility or 0, 3) for utility in earned)
+        utilities = [
+            Text(signed(u), "green" if u is not None and round(u, 3) == best else "")
+            for u in earned
+        ]
+        rows.append([f"λ = {penalty:g}", *held, *utilities])
+    headers = ["Held on\nstated", "Held on\ncalibrated"]
+    headers += [f"Utility,\n{rule}" for rule in ("always answer", "stated", "calibrated")]
+    return table((title, *headers), rows)
+
+
+def queues(snapshot: Snapshot) -> Part:
+    rows = [
+        (name, f"{queue.budget:,}", f"{queue.reviews:,}", f"{queue.audits:,}")
+        for name, queue in snapshot.queues.items()
+    ]
+    return table(("Queue, this hour", "Budget", "Reviews", "Audits"), rows) if rows else None
+
+
+def _pages(alert: Mapping[str, object]) -> bool:
+    return alert["severity"] == "critical"
+
+
+def _misstated(figures: Figures) -> float:
+    return figures.calibration.ece or 0
+
+
+def _cut(made: RenderableType, left_out: int, which: str) -> RenderableType:
+    note = plain(f"and {left_out:,} {which}; --json has them all", "dim")
+    return Group(made, note) if left_out > 0 else made
+
+
+def _joined(bins: Sequence[Bin]) -> list[Bin]:
+    enough = max(30, sum(b.count for b in bins) / 50)
+    joined: list[Bin] = []
+    for b in bins:
+        if joined and (joined[-1].count < enough or len(joined) == _MOST_ROWS):
+            last = joined.pop()
+            n = last.count + b.count
+            stated = (last.count * last.stated + b.count * b.stated) / n
+            observed = (last.count * last.observed + b.count * b.observed) / n
+            b = Bin(last.lower, b.upper, n, stated, observed)
+        joined.append(b)
+    return joined
+
+
+def _gaps(title: str, observed: str, rows: Sequence[tuple[str, int, float, float]]) -> Table:
+    """Rows of (name, labels, stated, observed), with bars that point right for overconfidence."""
+    blocks = [round((stated - seen) / _BLOCK) for _, _, stated, seen in rows]
+    blocks = [max(-_LONGEST_BAR, min(n, _LONGEST_BAR)) for n in blocks]
+    left, right = max(0, -min(blocks)), max(0, *blocks)
+
+    def bar(n: int) -> Text:
+        under, over = ("■" * -n).rjust(left), ("■" * n).ljust(right)
+        return Text.assemble((under, "cyan"), ("│", "dim"), (over, "yellow"))
+
+    made = table(
+        (title, "Labels", "Stated", observed, "Gap", ""),
+        (
+            (name, f"{labels:,}", percent(stated), percent(seen), points(stated - seen), bar(n))
+            for (name, labels, stated, seen), n in zip(rows, blocks, strict=True)
+        ),
+    )
+    made.columns[-1].justify = "left"
+    return made
