@@ -1,0 +1,166 @@
+"""Reads partitions in whole batches, from offsets that the worker chooses."""
+
+import asyncio
+from collections.abc import Collection, Coroutine, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+
+from monitor.config import Settings
+from monitor.worker.errors import Fatal, KafkaUnavailable
+from monitor.worker.kafka import REQUEST_TIMEOUT, client_options
+
+T = TypeVar("T")
+
+_WAIT_MS = 200
+_MAX_BATCH_BYTES = 8 * 2**20
+#: Records are unpacked this many at a time, since compressed ones may be far larger than a fetch.
+_SLICE = 100
+#: To aiokafka, no partitions means all of them.
+_NO_PARTITION = TopicPartition("", -1)
+_DENIED = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
+
+
+class Fetched(NamedTuple):
+    """All that a partition holds from `start` up to `end`.
+
+    There may be fewer records than offsets, or none: transactions and compaction leave gaps.
+    """
+
+    partition: TopicPartition
+    start: int
+    end: int
+    records: list[Any]
+
+
+class Extent(NamedTuple):
+    """Where a partition's log starts and ends, and how far the group has committed."""
+
+    start: int
+    end: int
+    committed: int | None
+
+
+class Reader:
+    """A member of the consumer group that reads a partition only once it is told where.
+
+    Build it, and call `suspend` and `resume`, on the loop of the consumer's thread. The other
+    methods are for any loop. They raise `KafkaUnavailable`, or `Fatal` when access is denied.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        session_ms = int(settings.kafka.session_timeout * 1000)
+        self.consumer = AIOKafkaConsumer(
+            **client_options(settings.kafka),
+            group_id=settings.kafka.group,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=_WAIT_MS,
+            fetch_max_bytes=16 * 2**20,
+            max_partition_fetch_bytes=2 * 2**20,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(session_ms // 6, 3_000),
+            # A member that gives up waiting for a rebalance starts another.
+            rebalance_timeout_ms=(REQUEST_TIMEOUT - 2) * 1000,
+            max_poll_interval_ms=max(session_ms, int(settings.worker.stall_timeout * 1000)),
+            metadata_max_age_ms=10_000,  # how soon added partitions are noticed
+        )
+        self._loop = asyncio.get_running_loop()
+        self._batch_size = settings.worker.batch_size
+        self._positions: dict[TopicPartition, int] = {}
+        self._suspended = True
+
+    def suspend(self) -> None:
+        self._suspended = True
+        self._positions.clear()
+
+    def resume(self) -> None:
+        self._suspended = False
+
+    def reading(self, partition: TopicPartition) -> bool:
+        """False until `seek`, and again after a rebalance or a failed fetch."""
+        return partition in self._positions
+
+    async def seek(self, partition: TopicPartition, offset: int) -> None:
+        async def seek() -> None:
+            if not self._suspended:
+                self.consumer.seek(partition, offset)
+                self._positions[partition] = offset
+
+        await self._call(seek())
+
+    async def drop(self, partition: TopicPartition) -> None:
+        """Stop reading a partition until the next `seek`."""
+
+        async def drop() -> None:
+            self._positions.pop(partition, None)
+
+        await self._call(drop(), timeout=None)
+
+    async def fetch(self) -> list[Fetched]:
+        """The next batches, or none after a short wait."""
+        return await self._call(self._fetch(), timeout=None)
+
+    async def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """The end of each partition's log. With no partitions, it just asks for a sign of life."""
+        if not partitions:
+            await self._call(self.consumer.topics())
+            return {}
+        return dict(await self._call(self.consumer.end_offsets(list(partitions))))
+
+    async def extents(self, partitions: list[TopicPartition]) -> list[Extent]:
+        starts = await self._call(self.consumer.beginning_offsets(partitions))
+        committed = [await self._call(self.consumer.committed(p)) for p in partitions]
+        ends = await self.ends(partitions)
+        return [Extent(starts[p], ends[p], c) for p, c in zip(partitions, committed, strict=True)]
+
+    async def first_since(self, partition: TopicPartition, time: float) -> tuple[int, float] | None:
+        """The offset and time of the first record stamped at or after `time`."""
+        query = {partition: max(0, int(time * 1000))}
+        found = (await self._call(self.consumer.offsets_for_times(query)))[partition]
+        return found and (found.offset, found.timestamp / 1000)
+
+    async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
+        await self._call(self.consumer.commit(dict(offsets)), timeout=2)
+
+    async def _fetch(self) -> list[Fetched]:
+        try:
+            found = await self.consumer.getmany(
+                _NO_PARTITION, *self._positions, timeout_ms=_WAIT_MS, max_records=1
+            )
+            batches = []
+            for partition, start in list(self._positions.items()):
+                if records := found.get(partition, []):
+                    await self._fill(partition, records)
+                if (end := await self.consumer.position(partition)) != start:
+                    self._positions[partition] = end
+                    batches.append(Fetched(partition, start, end, records))
+        except errors.KafkaError as error:
+            self._positions.clear()
+            if isinstance(error, errors.OffsetOutOfRangeError):
+                return []  # whoever seeks next looks at the log's extent
+            raise
+        return batches
+
+    async def _fill(self, partition: TopicPartition, records: list[Any]) -> None:
+        """Add what has already arrived for this partition, up to a batch. It never waits."""
+        size = 0
+        while (room := self._batch_size - len(records)) and size < _MAX_BATCH_BYTES:
+            more = await self.consumer.getmany(partition, max_records=min(room, _SLICE))
+            if not more:
+                break
+            records += more[partition]
+            size += sum([record.serialized_value_size for record in more[partition]])
+
+    async def _call(
+        self, call: Coroutine[Any, Any, T], timeout: float | None = REQUEST_TIMEOUT / 2
+    ) -> T:
+        future = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._loop))
+        try:
+            async with asyncio.timeout(timeout):
+                return await future
+        except _DENIED as error:
+            raise Fatal(f"Kafka denied access: {error}. Check this user's ACLs.") from None
+        except (errors.KafkaError, OSError) as error:
+            raise KafkaUnavailable(str(error) or "no answer") from None

@@ -1,0 +1,107 @@
+"""The periodic work: stepping drift, and evaluating the figures and the policy."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import Awaitable, Sequence
+from concurrent.futures import Future
+
+import structlog
+
+from monitor.config import Settings
+from monitor.engine import watcher
+from monitor.engine.evaluator import evaluate
+from monitor.engine.processor import Processor
+from monitor.engine.snapshot import Snapshot
+from monitor.outputs.prometheus import SnapshotCollector
+from monitor.store import Store, StoreUnavailable
+from monitor.store.redis import RedisStore
+from monitor.worker.errors import KafkaUnavailable
+from monitor.worker.http import Page
+from monitor.worker.metrics import Metrics
+from monitor.worker.outbox import Event, Outbox
+
+log = structlog.get_logger()
+
+#: A task that costs more than this share of a CPU runs less often.
+_CPU_SHARE = 0.1
+
+
+class Upkeep:
+    """Runs in a thread with its own loop and its own connection, so batches don't queue behind it.
+
+    A failed task is logged, counted and tried again: its figures go stale, and counting goes on.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        processor: Processor,
+        outbox: Outbox,
+        metrics: Metrics,
+    ) -> None:
+        self.collector = SnapshotCollector()
+        self._settings = settings
+        self._processor = processor
+        self._outbox = outbox
+        self._metrics = metrics
+        self._snapshot: Snapshot | None = None
+        self._main = asyncio.get_running_loop()
+        self._stopped = threading.Event()
+
+    async def run(self) -> None:
+        outcome: Future[None] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                asyncio.run(self._schedule())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # A daemon, because an evaluation in progress mustn't delay the exit.
+        threading.Thread(target=work, name="upkeep", daemon=True).start()
+        try:
+            await asyncio.wrap_future(outcome)
+        finally:
+            self._stopped.set()
+
+    async def policy_page(self) -> Page:
+        return Page(json.dumps(self._processor.policy.to_json()), "application/json")
+
+    async def _schedule(self) -> None:
+        store = await RedisStore.open(self._settings)
+        tasks = {"drift": self._drift, "evaluate": self._evaluate}
+        due = dict.fromkeys(tasks, time.monotonic())
+        while not self._stopped.is_set():
+            name = min(due, key=due.__getitem__)
+            await asyncio.sleep(due[name] - time.monotonic())
+            began, cpu = time.monotonic(), time.thread_time()
+            await self._attempt(name, tasks[name](store))
+            self._metrics.upkeep_time.labels(name).set(time.monotonic() - began)
+            cost = time.thread_time() - cpu
+            due[name] = began + max(self._settings.worker.evaluate_every, cost / _CPU_SHARE)
+
+    async def _attempt(self, name: str, task: Awaitable[None]) -> None:
+        try:
+            await task
+        except (StoreUnavailable, KafkaUnavailable) as error:
+            self._metrics.upkeep_failures.labels(name).inc()
+            log.debug("periodic task postponed", task=name, cause=str(error))
+        except Exception:
+            self._metrics.upkeep_failures.labels(name).inc()
+            log.exception("periodic task failed", task=name)
+
+    async def _drift(self, store: Store) -> None:
+        await watcher.advance(store, self._settings, time.time(), self._send_alerts)
+
+    async def _evaluate(self, store: Store) -> None:
+        cpu = time.thread_time()
+        self._snapshot = await evaluate(store, self._settings, time.time())
+        self.collector.update(self._snapshot, (time.thread_time() - cpu) / _CPU_SHARE)
+        self._processor.policy = self._snapshot.policy
+
+    async def _send_alerts(self, events: Sequence[Event]) -> None:
+        sending = asyncio.run_coroutine_threadsafe(self._outbox.alerts(events), self._main)
+        await asyncio.wrap_future(sending)
