@@ -54,10 +54,17 @@ async def advance(store: Store, settings: Settings, now: float, send: SendAlerts
         pending[owner.get(bucket.stream)].append(bucket)
 
     versions = await _versions(store)
+    failure: BaseException | None = None
     for model in sorted({*versions, *streams.keys() & pending.keys()}):
         held = await _load(store, model, versions.get(model))
         feed = Feed(store, settings, model, streams[model], pending[model], now)
-        await _Turn(store, settings, held, feed).take(send)
+        try:
+            await _Turn(store, settings, held, feed, None if failure else send).take()
+        except _Unsent as unsent:
+            # The other models are still tested, so that the metrics show their drift.
+            failure = unsent.__cause__
+    if failure:
+        raise failure
 
 
 async def status(store: Store, settings: Settings, now: float) -> DriftStatus:
@@ -110,14 +117,21 @@ class _Overtaken(Exception):
     """Another worker changed the document first, and so has done this work."""
 
 
-class _Turn:
-    """One model's share of a call to `advance`."""
+class _Unsent(Exception):
+    """`send` raised the cause of this."""
 
-    def __init__(self, store: Store, settings: Settings, held: _Held, feed: Feed) -> None:
+
+class _Turn:
+    """One model's share of a call to `advance`. With no `send`, its alerts stay in the store."""
+
+    def __init__(
+        self, store: Store, settings: Settings, held: _Held, feed: Feed, send: SendAlerts | None
+    ) -> None:
+        self._sender = send
         self._store, self._settings, self._feed, self._now = store, settings, feed, feed.now
         self._version, self._state = held
 
-    async def take(self, send: SendAlerts) -> None:
+    async def take(self) -> None:
         if not self._feed.closed and not self._has_work():
             return
         # `status` may be holding the parsed state, so this works on a copy.
@@ -128,8 +142,8 @@ class _Turn:
                 sending = self._may_send()
                 state.claimed = self._now if sending else state.claimed
                 await self._save(consumed)
-                if sending:
-                    await self._send(send)
+                if sending and self._sender:
+                    await self._send(self._sender)
             _parsed[self._store][state.model] = _Held(self._version, state)
 
     def _has_work(self) -> bool:
@@ -140,7 +154,8 @@ class _Turn:
 
     def _may_send(self) -> bool:
         claimed = self._state.claimed
-        return bool(self._state.unsent) and (claimed is None or claimed + _LEASE <= self._now)
+        free = claimed is None or claimed + _LEASE <= self._now
+        return bool(self._sender and self._state.unsent and free)
 
     def _forgotten(self) -> bool:
         """A retired model's alert history is kept for as long as its day buckets."""
@@ -161,6 +176,8 @@ class _Turn:
         try:
             await send([event.decode() for event in events])
             sent = True
+        except Exception as error:
+            raise _Unsent from error
         finally:
             await self._release(events if sent else [])
 

@@ -133,7 +133,10 @@ class Detector:
         return Finding(shift, self.incident.began, round(n), observed, expected)
 
     def _weigh(self, family: Shifts, look: Look, time: float, budget: Budget) -> None:
-        with_now = np.logaddexp(self.log_r, math.log(budget.share))
+        # A look that can say little about a shift gets less than w. Otherwise R would climb,
+        # with nothing to bring it down, in any range of confidence that a model doesn't use.
+        telling = np.minimum(look.variance + look.least + 1e-4, 1)
+        with_now = np.logaddexp(self.log_r, np.log(budget.share * telling))
         earlier = np.exp(self.log_r - with_now)
         self.log_r = with_now + look.log_ratio
         self.sums = self.sums * earlier + look.sums

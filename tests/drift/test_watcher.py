@@ -118,9 +118,11 @@ def test_an_alert_that_could_not_be_sent_is_sent_next_time(run):
         async def broken(_):
             raise ConnectionError
 
+        await rig.process([{"id": "1", "model": "next in line", "confidence": 0.5}])
         await incident(rig)
         with pytest.raises(ConnectionError):
             await rig.advance(broken)
+        assert "next in line" in (await rig.status()).models
         await rig.advance()
         assert len(rig.sent) == 1
 
