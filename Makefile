@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: generate demo test lint services chaos bench
+.PHONY: generate demo test lint services chaos bench bench-drift
 
 demo: .venv/.runtime ## Simulated live traffic with an incident. Needs no services.
 	@$(BIN)/monitor demo
@@ -18,6 +18,10 @@ lint: .venv/.dev
 
 services: .venv/.runtime ## Kafka and Redis on their usual loopback ports, until Ctrl-C.
 	@$(BIN)/python -m tests.services
+
+bench-drift: .venv/.dev ## False alarms and delays of the drift test, beside river's ADWIN.
+	$(BIN)/python -m benchmarks.drift
+	$(BIN)/python -m benchmarks.drift_cases
 
 chaos: .venv/.dev ## A million events through real workers, while everything round them fails.
 	$(BIN)/python -m benchmarks.chaos --seed $(SEED)
