@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from monitor.config.base import DAY
 from monitor.engine.snapshot import Snapshot
 from monitor.engine.timeline import Timeline, timeline
-from monitor.outputs.html import formats
 from monitor.outputs.html.sections import sections
+from monitor.outputs.terminal import words
 from monitor.store import Store
 
 if TYPE_CHECKING:
@@ -58,7 +58,9 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= formats.FILTERS
+    formats = words.moment, words.percent, words.points, words.signed, words.tiny
+    environment.filters |= {each.__name__: each for each in formats}
+    environment.filters["thousands"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     scripts = [get_plotlyjs(), (files(__name__) / "assets/page.js").read_text(encoding="utf-8")]
     # The page's content security policy lets these two scripts run, and no others.

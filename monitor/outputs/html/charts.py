@@ -3,50 +3,56 @@
 import numpy as np
 
 from monitor.config.routing import Routing
-from monitor.outputs.html.formats import percent
 from monitor.outputs.html.plots import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
-    PURPLE,
+    RED,
     Chart,
     Spec,
     axis,
     line,
     share_axis,
+    solid,
     tint,
     values,
 )
+from monitor.outputs.terminal.words import percent
 from monitor.pipeline.figures import Bin, Figures
 from monitor.pipeline.tables import JOINT_BINS
 from monitor.stats import errors, risk
 from monitor.stats.curves import risk_coverage, wilson
-from monitor.stats.grid import CONFIDENCE, Cells, Floats
-
-#: A baseline's band with fewer labels than this would only add noise to the picture.
-_FEWEST_IN_BAND = 20
+from monitor.stats.grid import Cells, Floats
 
 #: Below this share of positives, their diagram is logarithmic.
 _RARE = 0.1
 
 
-def reliability(figures: Figures, baseline: Cells | None, recent: Figures | None) -> Chart | None:
-    if not figures.reliability:
+def reliability(
+    figures: Figures, baseline: Cells | None, recent: Figures | None, drifted: bool
+) -> Chart | None:
+    """The `recent` curve waits in the legend, unless the model has `drifted`."""
+    bins = figures.reliability
+    if not bins:
         return None
-    traces = _diagram(figures.reliability, baseline, "Measured")
+    traces = _diagram(bins, baseline)
     if recent:
-        traces.append(_measured(recent.reliability, "Last hour", PURPLE))
-    low = max(min(each.stated for each in figures.reliability) // 0.1 * 0.1, 0) - 0.02
+        visible = {"visible": drifted or "legendonly"}
+        traces += [t | visible for t in _measured(recent.reliability, "Last hour", RED)]
+        bins = bins + recent.reliability if drifted else bins
+    left = min(each.lower for each in bins)
+    bottom = max(min(left, *(each.observed - 0.1 for each in bins)), 0)
     layout = {
-        "xaxis": share_axis("Stated confidence", range=[low, 1.02], anchor="y2"),
-        "yaxis": share_axis("Right", range=[-0.03, 1.03], domain=[0.24, 1]),
-        "yaxis2": axis("Labels", domain=[0, 0.17], nticks=3, tickformat="~s"),
+        "xaxis": share_axis("Stated confidence", range=[left - 0.02, 1.02], anchor="y2"),
+        "yaxis": share_axis("Accuracy", range=[bottom - 0.03, 1.03], domain=[0.2, 1]),
+        "yaxis2": axis("Labels", domain=[0, 0.13], nticks=3, tickformat="~s"),
     }
     return Chart(
         "reliability",
         "Is the confidence true?",
-        "Points below the diagonal are overconfident. Whiskers are 95% intervals.",
+        "Points below the diagonal are overconfident. Whiskers are 95% intervals; hollow points "
+        "have few labels.",
         {"data": [*traces, _counts(figures.reliability)], "layout": layout},
     )
 
@@ -55,7 +61,7 @@ def positives(figures: Figures, baseline: Cells | None) -> Chart | None:
     found = figures.positives
     if found is None:
         return None
-    traces = _diagram(found.reliability, baseline, "Measured")
+    traces = _diagram(found.reliability, baseline)
     scale: Spec = {"range": [-0.03, 1.03]}
     if found.expected < _RARE * found.labelled:
         lowest = max(min(each.stated for each in found.reliability), 1e-5) / 2
@@ -101,23 +107,23 @@ def coverage(figures: Figures, routing: Routing) -> Chart | None:
         return None
     answered, wrong, confidence = risk_coverage(graded)
     _, promised, _ = risk_coverage(graded._replace(hits=graded.stated))
+    # Too few answers make a wild start. Equal confidences pass together, so the start is level.
+    used = np.flatnonzero(solid(answered * graded.n.sum()))
+    passed = used[risk.should_answer(confidence[used], routing.penalty, routing.margin)][-1:]
+    drawn, x = np.append(used[0], used), values(np.append(0, answered[used]))
     hover = "%{x:.1%} answered, down to confidence %{customdata:.3f}<br>%{y:.2%} wrong"
     traces = [
-        line("Measured", values(answered), wrong, BLUE, customdata=values(confidence))
+        line("Measured", x, wrong[drawn], BLUE, customdata=values(confidence[drawn]))
         | {"hovertemplate": hover + "<extra></extra>"},
-        line("As stated", values(answered), promised, ORANGE, "dash", hoverinfo="skip"),
+        line("As stated", x, promised[drawn], ORANGE, "dash", hoverinfo="skip"),
     ]
-    if len(answered) < CONFIDENCE.size / 10:
-        for trace in traces:
-            trace["mode"] = "lines+markers"
-    caption = "Errors among the answers, when only the surest requests are answered."
-    passed = np.flatnonzero(risk.should_answer(confidence, routing.penalty, routing.margin))
+    caption = "Errors when only the surest requests are answered."
     if len(passed) and routing.confidence == "stated":
-        x, y = answered[passed[-1:]], wrong[passed[-1:]]
+        share, errs = answered[passed], wrong[passed]
         marker = {"size": 12, "symbol": "diamond", "color": GREEN}
-        name = f"Threshold at λ = {routing.penalty:g}"
-        traces.append(line(name, values(x), y, GREEN, mode="markers", marker=marker))
-        caption += f" The threshold alone passes {percent(x[0])}, with {percent(y[0])} wrong."
+        name = f"λ = {routing.penalty:g}"
+        traces.append(line(name, values(share), errs, GREEN, mode="markers", marker=marker))
+        caption += f" At {name} the threshold passes {percent(share[0])} of them."
     layout = {
         "xaxis": share_axis("Coverage: share answered", range=[0, 1.03]),
         "yaxis": share_axis("Risk: share wrong", rangemode="tozero"),
@@ -133,8 +139,8 @@ def utility(figures: Figures) -> Chart | None:
     x = [f"{row.penalty:g}" for row in rows]
     lines = (
         ("Always answer", GREY, [(row.utility_always_answer, 0) for row in rows]),
-        ("Route on stated", ORANGE, [(r.utility_stated, r.escalated_stated) for r in rows]),
-        ("On calibrated", BLUE, [(r.utility_calibrated, r.escalated_calibrated) for r in rows]),
+        ("Stated", ORANGE, [(r.utility_stated, r.escalated_stated) for r in rows]),
+        ("Calibrated", BLUE, [(r.utility_calibrated, r.escalated_calibrated) for r in rows]),
     )
     hover = "%{y:.3f}, with %{customdata:.1%} escalated"
     traces, lowest = [], 0.0
@@ -153,7 +159,7 @@ def utility(figures: Figures) -> Chart | None:
     return Chart(
         "utility",
         "Does routing pay?",
-        "A right answer earns 1, a wrong one −λ and an escalation 0. The axis stops at −1.",
+        "Routing on stated or calibrated confidence. Right earns 1, wrong −λ, escalating 0.",
         {"data": traces, "layout": layout},
     )
 
@@ -196,16 +202,27 @@ def disagreement(figures: Figures, routing: Routing) -> Chart | None:
     )
 
 
-def _diagram(bins: list[Bin], baseline: Cells | None, name: str) -> list[Spec]:
+def _diagram(bins: list[Bin], baseline: Cells | None) -> list[Spec]:
     traces = [line("", [0, 1], [0, 1], GREY, "dot", showlegend=False, hoverinfo="skip")]
-    if baseline is not None and (used := baseline.n >= _FEWEST_IN_BAND).any():
-        n, stated, hits = (column[used] for column in baseline)
+    if baseline is not None and baseline.n.any():
+        n, stated, hits = (column[solid(baseline.n)] for column in baseline)
         traces.append(line("Baseline", values(stated / n), hits / n, GREEN, "dash"))
-    return [*traces, _measured(bins, name, BLUE)]
+    return traces + _measured(bins, "Measured", BLUE)
 
 
-def _measured(bins: list[Bin], name: str, colour: str) -> Spec:
-    n, stated, observed = _columns(bins)
+def _measured(bins: list[Bin], name: str, colour: str) -> list[Spec]:
+    """A line through the well-filled bins, and hollow points for the others."""
+    columns = np.array([(each.count, each.stated, each.observed) for each in bins]).T
+    full = solid(columns[0])
+    hollow = {"mode": "markers", "marker": {"symbol": "circle-open"}, "opacity": 0.55}
+    return [
+        _points(columns[:, full], name, colour),
+        _points(columns[:, ~full], name, colour) | hollow | {"showlegend": False},
+    ]
+
+
+def _points(columns: Floats, name: str, colour: str) -> Spec:
+    n, stated, observed = columns
     low, high = wilson(observed, n)
     whiskers = {
         "array": values(high - observed),
@@ -215,6 +232,7 @@ def _measured(bins: list[Bin], name: str, colour: str) -> Spec:
         "width": 0,
     }
     return line(name, values(stated), observed, colour, mode="lines+markers") | {
+        "legendgroup": name,
         "error_y": whiskers,
         "customdata": list(zip(n.tolist(), values(low), values(high), strict=True)),
         "hovertemplate": "Stated %{x:.2%}, measured %{y:.2%}<br>95%: %{customdata[1]:.1%} to "
@@ -233,7 +251,3 @@ def _counts(bins: list[Bin]) -> Spec:
         "showlegend": False,
         "hovertemplate": "%{y:,} labels<extra></extra>",
     }
-
-
-def _columns(bins: list[Bin]) -> Floats:
-    return np.array([(each.count, each.stated, each.observed) for each in bins]).T

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.config.base import DAY, HOUR, MINUTE
 from monitor.engine.timeline import Timeline
-from monitor.outputs.html.formats import moment, words
 from monitor.outputs.html.plots import (
     BLUE,
     GREEN,
@@ -21,12 +21,16 @@ from monitor.outputs.html.plots import (
     axis,
     line,
     share_axis,
+    solid,
     tint,
     values,
 )
+from monitor.outputs.terminal.words import moment
 from monitor.pipeline.watch.status import Alert
 from monitor.stats.curves import wilson
 from monitor.stats.grid import Floats
+
+_UNITS = {"min": MINUTE, "hour": HOUR, "day": DAY, "month": 30 * DAY}
 
 
 class Incident(NamedTuple):
@@ -69,12 +73,13 @@ def chart(key: str, title: str, series: Timeline, alerts: list[Incident]) -> Cha
     x = _dates((series.start + series.end) / 2)
     since, until = series.start[0], series.end[-1]
     shown = [a for a in alerts if a.began <= until and (a.resolved or until) >= since]
-    traces = [*_truth(series, x), *_routing(series, x), _traffic(series, x)]
+    routing, (unit, traffic) = _routing(series, x), _traffic(series, x)
+    traces = [*_truth(series, x), *routing, traffic]
     layout = {
         "xaxis": {"type": "date", "range": _dates([since, until]), "anchor": "y3"},
-        "yaxis": share_axis("", domain=[0.46, 1]),
-        "yaxis2": share_axis("", domain=[0.17, 0.4], rangemode="tozero", nticks=4),
-        "yaxis3": axis("", domain=[0, 0.11], nticks=2, tickformat="~s"),
+        "yaxis": share_axis("Right", domain=[0.46 if routing else 0.2, 1], nticks=6),
+        "yaxis2": share_axis("Share", domain=[0.18, 0.38], rangemode="tozero", nticks=3),
+        "yaxis3": axis(f"Per {unit}", domain=[0, 0.11], nticks=3, tickformat="~s"),
         "hovermode": "x unified",
         "hoversubplots": "axis",
         "shapes": _shading(shown, until),
@@ -92,10 +97,11 @@ def chart(key: str, title: str, series: Timeline, alerts: list[Incident]) -> Cha
 
 def _truth(series: Timeline, x: list[str]) -> list[Spec]:
     n, stated, hits = series.graded
-    dots = {"mode": "lines+markers", "marker": {"size": 4}}
+    dots: Spec = {"mode": "lines+markers", "marker": {"size": 4}}
     confidence = _ratio(series.stated_sum, series.stated_n)
     if not n.any():
         return [line("Confidence", x, confidence, ORANGE, **dots)]
+    n = np.where(solid(n), n, 0)
     accuracy = _ratio(hits, n)
     traces = [
         _band(x, accuracy, n),
@@ -104,7 +110,7 @@ def _truth(series: Timeline, x: list[str]) -> list[Spec]:
         line("Confidence", x, confidence, ORANGE, **dots),
     ]
     # Where the labelled requests are not typical, accuracy must be read against their confidence.
-    if (np.abs(_ratio(stated, n) - confidence)[n >= 100] > 0.02).any():
+    if (np.abs(_ratio(stated, n) - confidence)[n > 0] > 0.02).mean() > 0.25:
         traces.append(line("Confidence, where labelled", x, _ratio(stated, n), ORANGE, "dot"))
     return traces
 
@@ -126,24 +132,31 @@ def _band(x: list[str], accuracy: Floats, n: Floats) -> Spec:
 
 
 def _routing(series: Timeline, x: list[str]) -> list[Spec]:
-    traces = [line("Escalated", x, _ratio(series.escalated, series.predictions), GREEN, yaxis="y2")]
-    if series.ensembles.any():
-        mean = _ratio(series.disagreement_sum, series.ensembles)
-        traces.append(line("Disagreement", x, mean, PURPLE, yaxis="y2"))
-    return traces
+    lines = (
+        ("Escalated", GREEN, series.escalated, series.predictions),
+        ("Disagreement", PURPLE, series.disagreement_sum, series.ensembles),
+    )
+    return [
+        line(name, x, _ratio(part, whole), colour, yaxis="y2")
+        for name, colour, part, whole in lines
+        if part.any()
+    ]
 
 
-def _traffic(series: Timeline, x: list[str]) -> Spec:
-    length = np.maximum(series.end - series.start, 60)
-    return {
+def _traffic(series: Timeline, x: list[str]) -> tuple[str, Spec]:
+    """Rates, since periods differ in length, and their unit."""
+    length = np.maximum(series.end - series.start, 1)
+    rate = series.predictions / np.maximum(length, MINUTE)
+    unit = next((name for name, span in _UNITS.items() if rate.max() * span >= 10), "month")
+    return unit, {
         "type": "bar",
-        "name": "Predictions an hour",
+        "name": "Predictions",
         "yaxis": "y3",
         "x": x,
-        "y": values(series.predictions * 3600 / length),
-        "width": values(length * 900),  # nine tenths of the period, in milliseconds
-        "marker": {"color": tint(GREY, 0.5)},
-        "hovertemplate": "%{y:,.3~r}",
+        "y": values(rate * _UNITS[unit]),
+        "width": values((length - 0.15 * np.minimum(length, np.median(length))) * 1000),
+        "marker": {"color": tint(GREY, 0.45)},
+        "hovertemplate": f"%{{y:,.3~r}} per {unit}",
     }
 
 
@@ -152,7 +165,7 @@ def _marks(alerts: list[Incident]) -> Spec:
     times = _dates([alert.fired for alert in alerts])
     return line("Alert fired", times, [0.97] * len(alerts), RED, mode="markers", yaxis="y4") | {
         "marker": marker,
-        "text": [f"{words(alert.kind)}, at {moment(alert.fired)}" for alert in alerts],
+        "text": [f"{alert.kind.replace('_', ' ')}, at {moment(alert.fired)}" for alert in alerts],
         "hovertemplate": "%{text}",
     }
 

@@ -8,11 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from monitor.stats.grid import Bools, Floats
+
 Spec: TypeAlias = dict[str, Any]
 
 # From Okabe and Ito's palette for colour-blind readers, shifted to suit a dark page too.
 BLUE, ORANGE, GREEN, PURPLE = "#2b7bd6", "#e08a00", "#10a07a", "#b565a7"
 RED, GREY = "#dc4437", "#8a94a3"
+
+#: A point with fewer labels than this is mostly noise.
+_FEW = 20
 
 
 class Chart(NamedTuple):
@@ -20,6 +25,11 @@ class Chart(NamedTuple):
     title: str
     caption: str
     figure: Spec
+
+
+def solid(n: Floats) -> Bools:
+    """The points that rest on enough labels, or else on as many as is typical here."""
+    return n >= min(_FEW, np.median(n[n > 0]))
 
 
 def values(column: ArrayLike) -> list[float | None]:

@@ -91,8 +91,9 @@ def _charts(snapshot: Snapshot, model: ModelView, drift: ModelDrift) -> list[Cha
     hour = model.whole.windows["1h"]
     enough = 5 * settings.calibration.min_labels <= hour.labelled <= figures.labelled / 2
     recent = hour if snapshot.window == ALL and enough and hour.reliability else None
+    drifted = any(alert["kind"] == CALIBRATION for alert in drift.firing)
     found = [
-        charts.reliability(figures, baseline.curve if baseline else None, recent),
+        charts.reliability(figures, baseline.curve if baseline else None, recent, drifted),
         charts.confidences(figures, settings.calibration.bins),
         charts.positives(figures, baseline.positive_curve if baseline else None),
         charts.disagreement(figures, routing),
