@@ -7,6 +7,7 @@ import typer
 from monitor.cli import common
 from monitor.cli.baseline import baseline
 from monitor.cli.check import check
+from monitor.cli.demo import demo
 from monitor.cli.replay import replay
 from monitor.cli.report import report
 from monitor.cli.send import send
@@ -21,6 +22,7 @@ def _before(config: common.ConfigOption = None) -> None:
     common.before_command[:] = [config] if config else []
 
 
+app.command()(demo)
 app.command()(replay)
 app.command()(check)
 app.command()(report)

@@ -30,6 +30,7 @@ def write(shown: RenderableType) -> None:
         console.print(shown)
     text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
     sys.stdout.write(text.encode(console.encoding, "replace").decode(console.encoding))
+    sys.stdout.flush()
 
 
 def report(snapshot: Snapshot) -> RenderableType:

@@ -1,0 +1,87 @@
+"""`monitor demo`."""
+
+import math
+from typing import Annotated
+
+import typer
+
+from monitor.cli.common import ConfigOption, fail, settings_from
+
+_KAFKA = "For real workers"
+
+
+def demo(
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Go on after the story, until Ctrl-C.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="For the charts and /metrics.")
+    ] = None,
+    speed: Annotated[int, typer.Option(min=1, help="Simulated seconds in a second.")] = 55,
+    seed: Annotated[int, typer.Option(min=0, help="Of the simulated traffic.")] = 1,
+    kafka: Annotated[
+        bool,
+        typer.Option("--kafka", help="Publish the traffic to Kafka.", rich_help_panel=_KAFKA),
+    ] = False,
+    history: Annotated[
+        str, typer.Option(help="Calm traffic to send first, backdated.", rich_help_panel=_KAFKA)
+    ] = "1h",
+    duration: Annotated[
+        str | None, typer.Option(help="Stop after this long.", rich_help_panel=_KAFKA)
+    ] = None,
+    rate: Annotated[
+        int, typer.Option(min=1, max=100, help="Multiply the traffic.", rich_help_panel=_KAFKA)
+    ] = 1,
+    print_settings: Annotated[
+        bool,
+        typer.Option(
+            "--settings", help="Print the settings that workers need.", rich_help_panel=_KAFKA
+        ),
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Watch simulated live traffic go through an incident. Needs no services."""
+    import asyncio
+    import logging
+    import signal
+    from contextlib import suppress
+
+    from monitor.demo import SETTINGS
+    from monitor.worker.errors import Fatal, KafkaUnavailable
+
+    if print_settings:
+        print(SETTINGS.read_text(encoding="utf-8"), end="")
+        return
+    own = settings_from(config)
+    if kafka:
+        from monitor.demo.publish import publish
+
+        logging.getLogger().addHandler(logging.NullHandler())  # aiokafka logs every retry
+        past = _seconds("--history", history)
+        length = _seconds("--duration", duration) if duration else math.inf
+        work = publish(own.kafka, seed, rate, past, length, typer.echo)
+    else:
+        from monitor.demo.local import run
+
+        if duration:
+            fail("--duration goes with --kafka; without that, --speed sets the demo's length")
+        http = own.http if port is None else own.http.model_copy(update={"port": port})
+        work = run(settings_from(SETTINGS).replace(http=http), seed, speed, keep_going)
+
+    # As a container's first process, it would otherwise ignore SIGTERM.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(work)
+    except (Fatal, KafkaUnavailable) as error:
+        fail(str(error))
+
+
+def _seconds(option: str, text: str) -> float:
+    from monitor.config.base import DAY, duration
+
+    try:
+        seconds: float = duration(text)
+    except ValueError as error:
+        fail(f"{option} {text}: {error}")
+    return seconds if 0 <= seconds <= 90 * DAY else fail(f"{option} must be from 0 to 90d")

@@ -1,0 +1,105 @@
+"""Three made-up models. Each answers `n` requests, and gives the truth beside each answer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from monitor.stats.grid import Floats
+
+#: A prediction's own fields, and its true label.
+Answered: TypeAlias = tuple[dict[str, Any], str]
+
+
+class Faults(NamedTuple):
+    stale_articles: bool = False
+    fogged_camera: bool = False
+
+
+class Model(NamedTuple):
+    name: str
+    per_second: float
+    #: The share of requests whose outcome becomes known, and the mean seconds that takes.
+    label_share: float
+    label_delay: float
+    answer: Callable[[Generator, int, Faults], list[Answered]]
+
+
+_TOPICS = ("billing", "shipping", "returns")
+_STATED = (0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
+_HOW_OFTEN = (0.02, 0.03, 0.05, 0.1, 0.12, 0.23, 0.33, 0.12)
+
+
+def _support(rng: Generator, n: int, faults: Faults) -> list[Answered]:
+    """An LLM that is always a little overconfident. Stale articles cost it accuracy alone."""
+    topic = rng.choice(_TOPICS, n, p=(0.45, 0.35, 0.2))
+    confidence = rng.choice(_STATED, n, p=_HOW_OFTEN)
+    chance = 0.96 * confidence * np.where(faults.stale_articles & (topic == "billing"), 0.72, 1)
+    right, article = rng.random(n) < chance, rng.integers(100, 999, n)
+    abstains = (confidence < 0.5) & (rng.random(n) < 0.3)
+    return [
+        (
+            {
+                "segment": segment,
+                "answer": f"article {number}",
+                "confidence": stated,
+                "decision": "abstain" if abstained else "answer",
+            },
+            f"article {number + (not correct)}",
+        )
+        for segment, stated, number, correct, abstained in _rows(
+            topic, confidence, article, right, abstains
+        )
+    ]
+
+
+_PARCELS = ("intact", "dented", "torn", "wet")
+_NETWORKS = ("resnet", "convnext", "vit", "swin", "regnet")
+
+
+def _parcels(rng: Generator, n: int, faults: Faults) -> list[Answered]:
+    """A calibrated ensemble. Fog splits its members, and it stays calibrated."""
+    camera = rng.choice(("dock", "belt"), n)
+    fogged = (faults.fogged_camera & (camera == "dock"))[:, None, None]
+    shape = n, len(_NETWORKS), len(_PARCELS)
+    clearest = np.eye(len(_PARCELS))[rng.integers(len(_PARCELS), size=(n, 1))]
+    logits = clearest * rng.gamma(8, 0.7, (n, 1, 1)) * np.where(fogged, 0.55, 1)
+    members = np.exp(logits + rng.normal(0, 1, shape) * np.where(fogged, 1.5, 1))
+    members = (members / members.sum(axis=2, keepdims=True)).round(4)
+    truth = (rng.random((n, 1)) > members.mean(axis=1).cumsum(axis=1)[:, :-1]).sum(axis=1)
+    names = {"classes": _PARCELS, "member_names": _NETWORKS}
+    return [
+        ({"segment": segment, "members": vectors, **names}, _PARCELS[label])
+        for segment, vectors, label in _rows(camera, members, truth)
+    ]
+
+
+_SCORERS = ("trees", "linear", "graph")
+
+
+def _fraud(rng: Generator, n: int, faults: Faults) -> list[Answered]:
+    """Two calibrated releases side by side, the newer a little sharper. One member may time out."""
+    newer = rng.random((n, 1)) < 0.4
+    risk = np.where(newer, rng.normal(-4.9, 2.2, (n, 1)), rng.normal(-4.6, 2, (n, 1)))
+    scores: Floats = (1 / (1 + np.exp(-risk - rng.normal(0, 0.4, (n, len(_SCORERS)))))).round(6)
+    scores[rng.random(n) < 0.01, -1] = np.nan
+    fraud = rng.random(n) < np.nanmean(scores, axis=1)
+    members = np.where(np.isnan(scores), np.array(None), scores)
+    return [
+        (
+            {"version": "v8" if new else "v7", "members": each, "member_names": _SCORERS},
+            "fraud" if label else "genuine",
+        )
+        for new, each, label in _rows(newer[:, 0], members, fraud)
+    ]
+
+
+def _rows(*columns: Any) -> "zip[tuple[Any, ...]]":
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+SUPPORT = Model("support-llm", 9, 0.7, 20, _support)
+PARCELS = Model("parcel-vision", 6, 0.6, 40, _parcels)
+FRAUD = Model("fraud", 6, 0.9, 60, _fraud)
+MODELS = SUPPORT, PARCELS, FRAUD
