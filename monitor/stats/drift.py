@@ -84,9 +84,13 @@ class Detector:
 
     @classmethod
     def start(cls, family: Shifts, time: float, head_start: float = 0.0) -> Self:
-        """`head_start` is R's first value: the weight given to a shift from the very start."""
+        """`head_start` is R's first value: the weight given to a shift from the very start.
+
+        Only shifts of the whole range get it, because any data can take it away from them again.
+        """
         size = len(family.shifts)
-        log_r = np.full(size, math.log(head_start) if head_start else -np.inf)
+        whole = [shift.low == 0 and shift.high == 1 for shift in family.shifts]
+        log_r = np.where(whole, math.log(head_start) if head_start else -np.inf, -np.inf)
         return cls(log_r, np.zeros((4, size)), np.full(size, time))
 
     @property

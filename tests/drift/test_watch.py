@@ -119,10 +119,8 @@ def test_ranges_that_a_model_never_uses_gather_no_evidence(accuracy):
     correct = np.random.default_rng(7).random(100_000) < accuracy
     steps = feed.steps(np.full(100_000, 0.6), correct, np.arange(100_000) * 0.6)
     state = State("model")
-    assert not alerts(
-        steps, Settings(baseline={"min_duration": 0}, drift={"false_alarm_every": "1d"}), state
-    )
-    assert describe([state], QUICK, None).models["model"].checks[0].evidence < 0.4
+    assert not alerts(steps, state=state)
+    assert describe([state], QUICK, None).models["model"].checks[0].evidence < 0.3
 
 
 def test_a_model_can_be_held_to_perfect_calibration():
