@@ -1,0 +1,20 @@
+route:
+  receiver: on-call
+  # One notification for a model, however many of its segments drift.
+  group_by: [alertname, namespace, job, model]
+  group_wait: 10s
+  group_interval: 5m
+  repeat_interval: 4h
+
+receivers:
+  # With no integration, alerts show only on Alertmanager's own page. To be told, add one:
+  #   webhook_configs: [{url: "https://hooks.example.com/monitor"}]
+  - name: on-call
+
+inhibit_rules:
+  - source_matchers: ['alertname="MonitorWorkerStalled"']
+    target_matchers: ['alertname=~"MonitorConsumerLag|MonitorLabelsDryingUp"']
+    equal: [namespace, job]
+  - source_matchers: ['alertname="MonitorMemberStuck"']
+    target_matchers: ['alertname="MonitorMemberDissenting"']
+    equal: [namespace, job, model, member]

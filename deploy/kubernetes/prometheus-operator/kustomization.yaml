@@ -1,0 +1,7 @@
+# Scraping and alerts, for a cluster that has the Prometheus Operator.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources:
+  - service-monitor.yaml
+  - rules.yaml

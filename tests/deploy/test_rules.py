@@ -1,0 +1,61 @@
+import re
+
+from deploy import generate
+from tests.deploy.support import DEPLOY, ROOT, RULES, check_rules, kustomized, read, rules, run
+
+CASES = DEPLOY / "prometheus/rules_test.yml"
+ALERTS = {rule["alert"]: rule for rule in rules() if "alert" in rule}
+
+
+def test_promtool_accepts_the_rules():
+    run("promtool", "check", "rules", "--lint-fatal", RULES)
+
+
+def test_the_cases_pass():
+    run("promtool", "test", "rules", CASES)
+
+
+def test_a_second_worker_changes_no_alert(tmp_path):
+    cases = []
+    for case in read(CASES)["tests"]:
+        series = case["input_series"]
+        if not any('instance="b"' in each["series"] for each in series):
+            twins = [
+                {**each, "series": each["series"].replace('instance="a"', 'instance="b"')}
+                for each in series
+            ]
+            cases.append({**case, "input_series": series + twins})
+    check_rules(tmp_path, cases)
+
+
+def test_each_alert_has_a_case_that_is_silent_a_minute_before_it_fires():
+    timed = set()
+    for case in read(CASES)["tests"]:
+        firing = {
+            (check["alertname"], int(check["eval_time"].removesuffix("m"))): "exp_alerts" in check
+            for check in case["alert_rule_test"]
+        }
+        for (name, minute), fires in firing.items():
+            if fires and firing.get((name, minute - 1)) is False:
+                timed.add(name)
+    assert timed == ALERTS.keys()
+
+
+def test_each_alert_links_to_its_entry_in_the_runbook():
+    runbook = (ROOT / "docs/runbook.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^### (\w+)$", runbook, re.MULTILINE)) == ALERTS.keys()
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+
+
+def test_the_rules_read_only_metrics_that_exist():
+    documented = (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
+    used = {name for rule in rules() for name in re.findall(r"(?<!:)\bmonitor_\w+", rule["expr"])}
+    assert used
+    assert used <= set(re.findall(r"monitor_\w+", documented))
+
+
+def test_the_operator_gets_the_same_rules():
+    written = generate.TARGET.read_text(encoding="utf-8")
+    assert written == generate.prometheus_rule(), "run `make generate`"
+    assert kustomized("example")["PrometheusRule"]["spec"] == read(RULES)
