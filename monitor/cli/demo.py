@@ -17,7 +17,7 @@ def demo(
     port: Annotated[
         int | None, typer.Option(min=0, max=65_535, help="For the charts and /metrics.")
     ] = None,
-    speed: Annotated[int, typer.Option(min=1, help="Simulated seconds in a second.")] = 55,
+    speed: Annotated[int, typer.Option(min=1, help="Simulated seconds in a second.")] = 60,
     seed: Annotated[int, typer.Option(min=0, help="Of the simulated traffic.")] = 1,
     kafka: Annotated[
         bool,

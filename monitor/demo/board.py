@@ -76,7 +76,7 @@ def _models(snapshot: Snapshot) -> Table:
                 _state(snapshot, model.name),
             )
         )
-    headers = ("Last 5 minutes", "Stated", "Right", "Error/floor", "Held", "Drift".ljust(22))
+    headers = ("Last 5 minutes", "Confidence", "Accuracy", "Error/floor", "Held", "Drift".ljust(22))
     made = table(headers, rows)
     made.columns[-1].justify = "left"
     return made
@@ -87,7 +87,7 @@ def _state(snapshot: Snapshot, model: str) -> Text:
     baseline = drift.baselines.get((None, CALIBRATION)) if drift else None
     if drift is None or baseline is None or not baseline.complete:
         progress = int(baseline.progress * 100) if baseline else 0
-        return mark("unknown") + Text(f" learning baseline {progress}%", "dim")
+        return mark("unknown") + Text(f" learning, {progress}%", "dim")
     kinds = {alert["kind"] for alert in drift.firing}
     if CALIBRATION in kinds:
         return Text.assemble(mark("alert"), (" calibration drifted", "bold red"))

@@ -19,8 +19,8 @@ from monitor.worker import http
 from monitor.worker.errors import Fatal
 
 #: In simulated seconds: the calm before the incident, the whole story, and one frame of it.
-CALM = 10 * MINUTE
-STORY = 34 * MINUTE
+CALM = 12 * MINUTE
+STORY = 36 * MINUTE
 _FRAME = 20
 _LONGEST_FRAME = 2 * MINUTE
 #: After the story, in real time.

@@ -35,7 +35,7 @@ class Screen:
         self._shown: RenderableType = ""
         self._scene: Scene | None = None
         self._firing: dict[tuple[str, bool], Alert] = {}
-        self._url = ""
+        self._url, self._learning = "", True
 
     def open(self, url: str, speed: float, time: float) -> None:
         self._url = url
@@ -56,6 +56,12 @@ class Screen:
         if scene and scene is not self._scene:
             self.tell(snapshot.time, scene.news)
         self._scene = scene
+        baselines = [
+            b for model in snapshot.drift.models.values() for b in model.baselines.values()
+        ]
+        if self._learning and baselines and all(baseline.complete for baseline in baselines):
+            self._learning = False
+            self.tell(snapshot.time, "Every baseline is learnt, and the drift tests are watching.")
         self._announce(snapshot)
         self._shown = self._board.show(snapshot)
         title = Text.assemble(_clock(snapshot.time), (f" UTC · {progress} · {self._url}/", "dim"))

@@ -1,0 +1,75 @@
+import json
+import re
+import signal
+import socket
+import subprocess
+
+from monitor.demo import SETTINGS
+from monitor.demo.traffic import Traffic
+from tests.services import wait_for
+from tests.services.deployment import MONITOR
+from tests.services.process import http_get
+
+
+def test_traffic_follows_its_seed_however_it_is_fetched():
+    def messages(seed, *times):
+        traffic = Traffic(seed, start=0, incident=30)
+        return [message for time in times for message in traffic.until(time)]
+
+    assert messages(1, 60) == messages(1, 0.5, 17, 17, 60)
+    assert messages(1, 60) != messages(2, 60)
+
+
+def test_reviewers_label_only_the_demos_own_requests_that_reach_them():
+    traffic = Traffic(1, start=0, incident=1_000)
+    first, second = (json.loads(message.value) for message in traffic.until(1)[:2])
+    traffic.review(
+        [
+            first | {"action": "review"},
+            second | {"action": "abstain"},
+            {"id": "real", "action": "review", "context": {"question": "?"}},
+            {"id": "real", "action": "review", "context": None},
+        ]
+    )
+    labels = [json.loads(m.value) for m in traffic.until(600) if b'"review"' in m.value]
+    assert [label["id"] for label in labels] == [first["id"]]
+
+
+def test_the_story_is_told_and_served_though_its_port_is_busy():
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        command = [MONITOR, "demo", "--speed", "10000", "--port", str(port), "--keep-going"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as demo:
+            try:
+                told = ""
+                while "until Ctrl-C" not in told and (line := demo.stdout.readline()):
+                    told += line
+                url = re.search(r"Charts at (\S+)", told)[1]
+                page, metrics = http_get(url), http_get(url + "metrics")
+            finally:
+                demo.send_signal(signal.SIGTERM)
+    assert demo.returncode == 0
+    assert f"Port {port} can't be used" in told
+    assert "\x1b" not in told
+    news = re.findall(r"(ALERT|WARNING|RESOLVED): (\S+)", told)
+    assert news[:2] == [("ALERT", "support-llm"), ("WARNING", "parcel-vision")]
+    assert sorted(news[2:]) == [("RESOLVED", "parcel-vision"), ("RESOLVED", "support-llm")]
+    assert (page[0], metrics[0]) == (200, 200)
+    assert "parcel-vision" in page[1]
+    for name in ("accuracy", "reviewed", "queue_used", "positives_observed", "truthful_drift"):
+        assert f"\nmonitor_{name}{{" in metrics[1]
+
+
+def test_a_worker_counts_the_published_traffic_and_gets_its_reviews_back(deploy):
+    deployment = deploy(config=SETTINGS.read_text())
+    worker = deployment.worker()
+    command = [MONITOR, "demo", "--kafka", "--history", "5m"]
+    with subprocess.Popen(
+        command, env=deployment.environment(), stdout=subprocess.PIPE, encoding="utf-8"
+    ) as demo:
+        try:
+            wait_for(lambda: worker.metric("monitor_reviewed") > 0, "reviews", 90, every=0.5)
+        finally:
+            demo.send_signal(signal.SIGTERM)
+    assert demo.returncode == 0
+    assert set(deployment.report()["models"]) == {"support-llm", "parcel-vision", "fraud"}
