@@ -42,7 +42,8 @@ class QueueView:
     audits: int
 
 
-@dataclass(frozen=True)
+# No repr: it would be megabytes long, and `asyncio.run` takes the repr of what it returns.
+@dataclass(frozen=True, repr=False)
 class Snapshot:
     time: float
     settings: Settings

@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
     unusable: int = 0
 
 
-_UNLABELLED = Verdict()
+_UNLABELLED, _UNUSABLE = Verdict(), Verdict(unusable=1)
 
 
 class Request:
@@ -85,25 +85,14 @@ class Request:
                 records.rank(records.own_value(entry, head)),
                 head.correct,
             )
-        names = records.names_in(entry[HEAD.itemsize :], head.classes, head.traits)
-        source, correct, truth, delay = best[1:5]
         for label in labels:
             if label.model and label.model != head.model:
                 continue
-            graded = UNKNOWN, UNKNOWN
-            if label.value is not None:
-                graded = records.grade(
-                    label.value, head.answer, head.classes, head.top, head.traits, names
-                )
-            right = graded[0] if label.correct == UNKNOWN else label.correct
-            if right == UNKNOWN and not math.isnan(head.confidence):
-                unusable += 1
-                continue
-            sources |= 1 << label.source
-            if leader is None or label[:4] > leader:
-                leader, source, correct, truth = label[:4], label.source, right, graded[1]
-                delay = max(label.time - head.time, 0.0)
-        return Verdict(sources, source, correct, truth, delay, unusable)
+            alone = _verdict_of(label, entry, head)
+            sources, unusable = sources | alone.sources, unusable + alone.unusable
+            if alone.sources and (leader is None or label[:4] > leader):
+                leader, best = label[:4], alone
+        return best._replace(sources=sources, unusable=unusable)
 
     def waiting(self) -> list[StoredLabel]:
         """The labels that have met no prediction."""
@@ -118,6 +107,21 @@ def own_verdict(head: Head) -> Verdict:
     if head.kind == BARE and not head.traits & _DEFAULTED:
         return _UNLABELLED
     return Verdict(1 << OUTCOME, OUTCOME, head.correct, head.truth)
+
+
+def _verdict_of(label: StoredLabel, entry: bytes, head: Head) -> Verdict:
+    """By one label alone. Its `correct` outranks a comparison of its `label` with the answer."""
+    source, time, _, correct, value = label[:5]
+    truth = UNKNOWN
+    if value is not None:
+        k, traits = head.classes, head.traits
+        names = records.names_in(entry[HEAD.itemsize :], k, traits) if k else b""
+        matches, truth = records.grade(value, head.answer, k, head.top, traits, names)
+        correct = matches if correct == UNKNOWN else correct
+    if correct == UNKNOWN and not math.isnan(head.confidence):
+        return _UNUSABLE
+    delay = time - head.time
+    return Verdict(1 << source, source, correct, truth, delay if delay > 0 else 0.0)
 
 
 class Join:
@@ -155,8 +159,10 @@ class Join:
             if record is None:
                 grown[id] = entry
                 continue
-            kinds = DEPENDS_ON[entry[:2]]
-            met = entry[OWNER] in record or kinds[0] in record or kinds[-1] in record
+            # On bytes, `find` is several times as fast as `in`.
+            met = record.find(entry[OWNER]) >= 0
+            for kind in DEPENDS_ON[entry[:2]]:
+                met = met or record.find(kind) >= 0
             if met or id in deferred or len(record) > longest:
                 others.append(index)
                 deferred.add(id)
@@ -198,6 +204,15 @@ class Join:
     def add_label(self, id: str, label: StoredLabel) -> tuple[bool, str | None]:
         """Returns whether it is new, and why, if it met predictions and could score none."""
         record = self.record(id)
+        if record[:2] == BARE:
+            # The usual case, a first label for one prediction, needs no record opened.
+            head = records.head(record)
+            if head.length == len(record) and not head.traits & _DEFAULTED and not label.model:
+                verdict = _verdict_of(label, record, head)
+                if verdict.sources:
+                    self.records[id] = record + records.pack_label(label)
+                    self.revisions.append((record, label.arrived, 1, 0, verdict))
+                    return True, None
         request = Request(record)
         if any(label.repeats(other) for other in request.labels):
             self.duplicates += 1

@@ -121,7 +121,7 @@ def unpack_label(entry: bytes) -> StoredLabel:
 
 
 def head(entry: bytes) -> Head:
-    return Head._make(_HEAD.unpack_from(entry))
+    return tuple.__new__(Head, _HEAD.unpack_from(entry))
 
 
 def with_trait(entry: bytes, trait: Trait) -> bytes:

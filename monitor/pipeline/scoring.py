@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,8 @@ class Scores:
 
     def _score_outputs(self) -> None:
         outputs = np.zeros(self.size, dtype=np.intp)
-        self._score_answers(*self.given("answer"))
+        rows, answers = self.given("answer")
+        self._score_answers(np.array(rows), answers)
         for field in OUTPUT_FIELDS:
             rows, values = self.given(field)
             if not rows:
@@ -141,14 +143,17 @@ class Scores:
                     '; for a 0–100 scale write it with "%", or set inputs.confidence_scale = 100'
                 )
             self.refuse([rows[index]], "probability", detail)
-        self.confidence[rows] = np.clip(stated, 0, 1)
+        self.confidence[rows if len(rows) < self.size else slice(None)] = np.clip(stated, 0, 1)
 
     def _score_answers(self, rows: Ints | list[int], answers: list[Any]) -> None:
         """Note answers that are text or numbers, rather than a class of a vector."""
         if not answers:
             return
         self.answers[rows] = np.array(answers, dtype=object)
-        self.head["answer"][rows] = prints = list(map(fingerprint, answers))
+        prints = list(map(lru_cache(maxsize=None, typed=True)(fingerprint), answers))
+        self.head["answer"][rows] = prints
+        if "classes" not in self._fields and not any(model.classes for model in self.models):
+            return
         lookups: dict[Names, dict[int, int]] = {}
         for row, names, answer in zip(rows, self._classes(rows), prints, strict=True):
             if names and len(names) <= MAX_CLASSWISE:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from monitor.pipeline.intake import Intake
 from monitor.pipeline.join import OUTCOME, Join, Verdict
 from monitor.pipeline.records import BARE, HEAD, Trait
 from monitor.pipeline.streams import DEPLOYMENT, TOUCH_EVERY, Places, Seen, Stream
-from monitor.pipeline.sums import Tally, layout
+from monitor.pipeline.sums import Tally, distinct, layout
 from monitor.pipeline.tables import (
     EVENT_COUNTS,
     MAX_TRACKED_MEMBERS,
@@ -246,7 +247,7 @@ class _Step:
         verdicts = self._verdicts(stand_ins)
         if not verdicts.entries:
             return
-        unique, index = np.unique(verdicts.head["stream"], return_inverse=True)
+        unique, index = distinct(verdicts.head["stream"])
         numbers = unique.tolist()
         streams = dict(zip(self.numbers, self.placed, strict=True))
         if not streams.keys() >= set(numbers):
@@ -282,7 +283,7 @@ class _Step:
 
         revisions = self.join.revisions
         revised = [revision[0] for revision in revisions]
-        later = np.array([revision[1:4] + revision[4] for revision in revisions])
+        later = np.fromiter(chain.from_iterable([r[1:4] + r[4] for r in revisions]), np.float64)
         table = np.concatenate([own, later.reshape(-1, own.shape[1])]).T
         heads = head[rows].tobytes() + b"".join([entry[: HEAD.itemsize] for entry in revised])
         return Verdicts.of([entries[row] for row in rows.tolist()] + revised, heads, table)

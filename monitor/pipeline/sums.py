@@ -97,6 +97,16 @@ class Sums:
         return Cells(*(self[table].copy() for table in tables))
 
 
+def distinct(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and each value's index among them."""
+    low = values.min()
+    if values.max() - low > 8 * len(values):
+        return np.unique(values, return_inverse=True)
+    # Within a narrow range, counting is quicker than sorting.
+    occurs = np.bincount(values - low) > 0
+    return occurs.nonzero()[0] + low, (occurs.cumsum() - 1)[values - low]
+
+
 class Tally:
     """Adds up columns, a value for each request, into rows for each stream and period."""
 
@@ -106,8 +116,8 @@ class Tally:
         """`streams` are small indices, `starts` are each request's period, and −1 takes back."""
         self._bins = layout.bins
         self._signs = np.ones(len(streams)) if signs is None else signs
-        periods, period = np.unique(starts, return_inverse=True)
-        groups, self._group = np.unique(streams * len(periods) + period, return_inverse=True)
+        periods, period = distinct(starts)
+        groups, self._group = distinct(streams * len(periods) + period)
         self._streams: Ints = groups // len(periods)
         self._starts: Ints = periods[groups % len(periods)]
         self._parts: list[tuple[Ints, Ints, Floats]] = []
@@ -123,17 +133,18 @@ class Tally:
         group, weights = self._group[rows], self._signs[rows]
         if not len(group):
             return
-        if max(np.ndim(values), np.ndim(at)) == 2:
-            group, weights = group[:, None], weights[:, None]
-        size = table.size(self._bins)
-        keys, weights = np.broadcast_arrays(group * size + at, weights * np.asarray(values))
-        keys, weights = keys.ravel(), weights.ravel()
+        size, values = table.size(self._bins), np.asarray(values)
+        if values.ndim == 2 or getattr(at, "ndim", 0) == 2:
+            both = np.broadcast_arrays(group[:, None] * size + at, weights[:, None] * values)
+            keys, weights = both[0].ravel(), both[1].ravel()
+        else:
+            keys, weights = group * size + at, weights * values
         # Merging repeats pays only where there are many; compaction gets the others.
         if len(self._starts) * size <= 8 * len(keys) + 2048:
             weights = np.bincount(keys, weights).astype(np.float64, copy=False)
-            used = keys = np.flatnonzero(weights != 0)
+            used = keys = (weights != 0).nonzero()[0]
         else:
-            used = np.flatnonzero(weights != 0)
+            used = (weights != 0).nonzero()[0]
             keys = keys[used]
         group, index = np.divmod(keys, size)
         self._parts.append((group, index + (table.number << _INDEX_BITS), weights[used]))

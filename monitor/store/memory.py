@@ -49,7 +49,7 @@ class MemoryStore:
     async def load(self, ids: Sequence[str], position: Position | None = None) -> Known:
         self._check(position)
         records = self._records
-        return Known({id: records[id] for id in ids if id in records}, self._catalog)
+        return Known({id: found for id in ids if (found := records.get(id))}, self._catalog)
 
     async def commit(self, change: Change, known: Known, position: Position | None = None) -> bool:
         self._check(position)
