@@ -8,6 +8,7 @@ from monitor.events import Batch, Reject
 from monitor.pipeline import budget
 from monitor.pipeline.budget import Claim
 from monitor.pipeline.change import Known
+from monitor.pipeline.counting import Graded
 from monitor.pipeline.escalations import Escalation
 from monitor.pipeline.intake import Intake
 from monitor.pipeline.policy import Policy
@@ -28,6 +29,7 @@ class Receipt:
     escalations: list[Escalation]
     rejects: list[Reject]
     retries: int
+    graded: Callable[[], Graded] | None
 
 
 class Processor:
@@ -73,7 +75,7 @@ class Processor:
             if send and not quiet and (escalations or rejects):
                 await send(escalations, rejects)
             if await self.store.commit(stepped.change, known, position):
-                return Receipt(stepped.counts, due, stepped.rejects, retries)
+                return Receipt(stepped.counts, due, stepped.rejects, retries, stepped.graded)
             escalated.update(escalation["event_id"] for escalation in escalations)
             rejected.update(rejects)
             retries += 1

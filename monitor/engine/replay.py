@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from monitor.config import Settings
@@ -10,7 +10,7 @@ from monitor.config.base import HOUR, MINUTE
 from monitor.config.settings import Join, Retention
 from monitor.engine import watcher
 from monitor.engine.evaluator import Selection, evaluate, learn_policy
-from monitor.engine.processor import Processor, Send
+from monitor.engine.processor import Processor, Receipt, Send
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Batch
 from monitor.pipeline.watch.status import Alert
@@ -31,6 +31,7 @@ class Replay:
         timed: bool = True,
         send: Send | None = None,
         escalates: bool = True,
+        observe: Callable[[Receipt], None] | None = None,
     ) -> None:
         self.settings = _for_replay(settings, timed)
         self.store = MemoryStore(self.settings)
@@ -38,7 +39,7 @@ class Replay:
         #: Events taken in so far, bad ones aside.
         self.counted = 0
         self._processor = Processor(self.store, self.settings, replayed=True, escalates=escalates)
-        self._send = send
+        self._send, self._observe = send, observe
         self._learns = any(
             rule.confidence == "calibrated"
             or settings.queue(rule.queue).reviews_per_hour is not None
@@ -60,6 +61,8 @@ class Replay:
             await self._renew_policy(start)
             self.now = max(self.now, end)
             receipt = await self._processor.process(piece, self.now, send=self._send)
+            if self._observe:
+                self._observe(receipt)
             self.counted += sum(receipt.counts.values()) - receipt.counts["rejected"]
             self._rows += len(piece.predictions) + len(piece.labels)
 

@@ -1,6 +1,7 @@
 """What predictions and verdicts add to each table."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,6 +132,23 @@ class Verdicts:
         )
         fair: Bools = (sources & trusted > 0) | ((sources > 0) & (whatever_the_source > 0))
         return fair
+
+
+class Graded(NamedTuple):
+    """What goes into `GRADED`, before it is binned. A sign of −1 takes an outcome back."""
+
+    stream: Ints
+    time: Floats
+    confidence: Floats
+    correct: Ints
+    sign: Ints
+
+
+def graded(verdicts: Verdicts, trusted: Ints) -> Graded:
+    head = verdicts.head
+    rows = verdicts.covered(verdicts.sources, trusted) & ~np.isnan(head["confidence"])
+    columns = head["stream"], head["time"], head["confidence"], verdicts.correct, verdicts.sign
+    return Graded(*(column[rows] for column in columns))
 
 
 def count_verdicts(

@@ -15,7 +15,7 @@ from monitor.events import Refusal, Reject
 from monitor.pipeline import records
 from monitor.pipeline.answers import places
 from monitor.pipeline.change import Change, Known
-from monitor.pipeline.counting import Verdicts, count_predictions, count_verdicts
+from monitor.pipeline.counting import Graded, Verdicts, count_predictions, count_verdicts, graded
 from monitor.pipeline.escalations import Escalation, escalations
 from monitor.pipeline.intake import Intake
 from monitor.pipeline.join import OUTCOME, Join, Verdict
@@ -40,6 +40,7 @@ class Stepped:
     escalations: Callable[[], list[Escalation]]  # worded only for a caller that wants them
     rejects: list[Reject]
     counts: dict[str, int]
+    graded: Callable[[], Graded] | None
 
 
 def step(intake: Intake, known: Known, reasons: Ints) -> Stepped:
@@ -58,6 +59,7 @@ class _Step:
         self.rejects = list(intake.rejects)
         self.unusable: list[Reject] = []
         self.labels = 0
+        self.graded: Callable[[], Graded] | None = None
         #: The rows that count as new predictions.
         self.counted = intake.valid.copy()
         self.placed = self._place_streams()
@@ -92,7 +94,7 @@ class _Step:
         self._count_events(counts)
         due = np.flatnonzero(self.counted & (self.reasons > 0) & ~self.shadow)
         sent = partial(escalations, self.scores, intake.routes, self.reasons, due)
-        return Stepped(self.change, sent, self.rejects + self.unusable, counts)
+        return Stepped(self.change, sent, self.rejects + self.unusable, counts, self.graded)
 
     def _place_streams(self) -> list[Stream]:
         """The stream that each of the batch's is counted in."""
@@ -261,6 +263,7 @@ class _Step:
         # A label can't have joined before its prediction came.
         clock = np.maximum(verdicts.clock, np.minimum(time, self.intake.now))
         tallies = self._tallies(index, time, clock, verdicts.sign.astype(np.float64), models)
+        self.graded = partial(graded, verdicts, trusted[index])
         count_verdicts(*tallies, verdicts, trusted[index], at_once[index], self.layout.bins)
         self._keep(*tallies, numbers, models)
 
