@@ -7,6 +7,7 @@ import typer
 from monitor.cli import common
 from monitor.cli.baseline import baseline
 from monitor.cli.check import check
+from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.replay import replay
 from monitor.cli.report import report
@@ -24,6 +25,7 @@ def _before(config: common.ConfigOption = None) -> None:
 
 app.command()(demo)
 app.command()(replay)
+app.command()(compare)
 app.command()(check)
 app.command()(report)
 app.command()(worker)
