@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from typing import cast
 from zlib import crc32
 
 #: A label in normal form: an integer, or text without case or surrounding space.
@@ -28,6 +29,15 @@ def normal(answer: str | bool | int | float) -> Value:
 def fingerprint(answer: str | bool | int | float) -> int:
     """32 bits, never 0, that are the same for 3 and "3", and for "Paris" and " paris"."""
     return crc32(str(normal(answer)).encode(errors="replace")) or 1
+
+
+def fingerprints(answers: list[str | bool | int | float]) -> list[int]:
+    """`fingerprint` of each. Short text, the usual answer, costs no Python call."""
+    if set(map(type, answers)) == {str}:
+        texts = list(map(str.casefold, map(str.strip, cast(list[str], answers))))
+        if max(map(len, texts)) <= _LONGEST:
+            return [crc32(text.encode(errors="replace")) or 1 for text in texts]
+    return list(map(lru_cache(maxsize=None, typed=True)(fingerprint), answers))
 
 
 def class_index(value: Value, k: int, names: Sequence[int], by_name_first: bool) -> int | None:

@@ -11,7 +11,7 @@ from monitor.pipeline.answers import Value, normal
 from monitor.pipeline.budget import Candidate
 from monitor.pipeline.escalations import event_id
 from monitor.pipeline.policy import Policy, Pool
-from monitor.pipeline.records import UNKNOWN, StoredLabel, Trait
+from monitor.pipeline.records import UNKNOWN, Trait
 from monitor.pipeline.routing import route
 from monitor.pipeline.scoring import Scores, time_refusal
 from monitor.pipeline.tables import SOURCES
@@ -36,9 +36,9 @@ class Intake:
         self._latest = now + settings.limits.future
         self._replayed = replayed
 
-        #: (id, label, origin, the row of the prediction that it carries, or −1)
-        self.labels: list[tuple[str, StoredLabel, Origin, int]] = []
-        rows = batch.predictions.between(0, self.arrived)
+        #: (id, entry, origin, the row of the prediction that it carries, or −1)
+        self.labels: list[tuple[str, bytes, Origin, int]] = []
+        rows = batch.predictions.between(0, self.arrived) if batch.labels else batch.predictions
         self._take_labels(batch.labels, rows)
 
         self.origins = rows.origins
@@ -51,7 +51,8 @@ class Intake:
 
     def ids(self) -> list[str]:
         """The requests whose records the batch needs."""
-        return list({*self.scores.ids, *(label[0] for label in self.labels)})
+        ids = self.scores.ids + [label[0] for label in self.labels]
+        return ids if len(unique := set(ids)) == len(ids) else list(unique)
 
     def candidates(self, known: dict[str, bytes]) -> list[Candidate]:
         """New requests that would go to a queue with a budget."""
@@ -76,7 +77,7 @@ class Intake:
     def _take_labels(self, labels: Rows[Label], predictions: Rows[Prediction]) -> None:
         for event, origin, stamp in zip(labels.events, labels.origins, labels.stamps, strict=True):
             try:
-                label = self._stored(event, stamp)
+                label = self._entry(event, stamp)
             except Refusal as refusal:
                 self.rejects.append(Reject(origin, refusal.cause, refusal.detail))
                 continue
@@ -89,23 +90,22 @@ class Intake:
                 predictions.append(carried, origin, stamp)
             self.labels.append((event["id"], label, origin, row))
 
-    def _stored(self, event: Label, stamp: float) -> StoredLabel:
+    def _entry(self, event: Label, stamp: float) -> bytes:
         given, correct, own = event.get("label"), event.get("correct"), event.get("time")
         if given is None and correct is None:
             raise Refusal("label", "a label needs `label` or `correct`")
         time = stamp if own is None else seconds(own)
         if own is not None and not 0 <= time <= self._latest:
             raise time_refusal(time)
-        value = None if given is None else normal(given)
-        return StoredLabel(
+        model = event.get("model")
+        return records.pack_label(
+            records.name_hash(model) if model else 0,
             _SOURCE[event.get("source")],
-            time,
-            records.rank(value),
-            UNKNOWN if correct is None else int(correct),
-            value,
-            records.name_hash(event.get("model") or None),
+            UNKNOWN if correct is None else correct,
             own is not None,
+            time,
             stamp if self._replayed else self.now,
+            b"" if given is None else records.pack_value(normal(given)),
         )
 
 
@@ -116,19 +116,18 @@ def _note_outcomes(scores: Scores) -> None:
     judged, correct = scores.given("correct")
     head["kind"][judged] = records.JUDGED
 
-    shared, labels = scores.given("label")
-    if shared:
+    rows, labels = scores.given("label")
+    if labels:
         values = [normal(label) for label in labels]
-        rows = np.array(shared)
         _grade(scores, rows, values)
         head["kind"][rows] = records.SHARING
         scores.tails[rows] += np.array(list(map(records.pack_value, values)), dtype=object)
     head["correct"][judged] = correct
-    if shared:
+    if labels:
         ungraded = (head["correct"][rows] == UNKNOWN) & ~np.isnan(scores.confidence[rows])
         for index in np.flatnonzero(ungraded).tolist():
-            detail = records.why_unusable(values[index], int(head["classes"][shared[index]]))
-            scores.refuse([shared[index]], "label", detail)
+            detail = records.why_unusable(values[index], int(head["classes"][rows[index]]))
+            scores.refuse([rows[index]], "label", detail)
 
     for index, model in enumerate(scores.models):
         if (default := model.labels.default) is not None:

@@ -5,15 +5,20 @@ old verdict is taken back and the new one added, so the sums don't depend on the
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
-from monitor.events import Refusal
+from monitor.events import Origin, Refusal
 from monitor.pipeline import records
+from monitor.pipeline.pairs import Pairs, is_pair
 from monitor.pipeline.records import (
     BARE,
     DEPENDS_ON,
     HEAD,
     LABEL,
+    LABEL_HEAD,
     OWNER,
     SHARING,
     UNKNOWN,
@@ -22,6 +27,7 @@ from monitor.pipeline.records import (
     Trait,
 )
 from monitor.pipeline.tables import SOURCES
+from monitor.stats.grid import Floats
 
 #: Predictions and labels under one id.
 MAX_ENTRIES = 500
@@ -127,7 +133,7 @@ def _verdict_of(label: StoredLabel, entry: bytes, head: Head) -> Verdict:
 class Join:
     """Adds a batch's events to the records loaded for it, and notes what that changes.
 
-    The caller counts each new prediction's own verdict; `revisions` holds all that follows.
+    The caller counts each new prediction's own verdict; `pairs` and `revisions` hold the rest.
     """
 
     def __init__(self, known: dict[str, bytes]) -> None:
@@ -136,39 +142,57 @@ class Join:
         self.records: dict[str, bytes] = {}
         #: (entry, clock, sign, the sources it had before, *verdict)
         self.revisions: list[tuple[bytes, float, int, int, Verdict]] = []
-        #: (when a label arrived, +1 as it starts to wait or −1 as it joins)
-        self.waiting: list[tuple[float, int]] = []
+        self.pairs = Pairs()
+        #: By the time of their arrival: labels that start to wait, less those that have joined.
+        self.waiting: defaultdict[float, int] = defaultdict(int)
         self.duplicates = self.conflicts = 0
 
     def record(self, id: str) -> bytes:
         return self.records.get(id) or self._known.get(id, b"")
 
-    def add_plain(self, ids: list[str], entries: list[bytes]) -> list[int]:
-        """Add the predictions that meet nothing. Returns the others' indices, in order."""
+    def add_plain(self, ids: list[str], entries: list[bytes], clocks: Floats) -> list[int]:
+        """Add the predictions that meet nothing, or just their label. Call it first.
+
+        Returns the others' indices, in order.
+        """
         known, grown = self._known, self.records
-        if not known and not grown:
-            grown.update(zip(ids, entries, strict=True))
-            if len(grown) == len(ids):
-                return []
+        grown.update(zip(ids, entries, strict=True))
+        indices: Iterable[int] = range(len(ids))
+        if len(grown) < len(ids):
             grown.clear()
+        else:
+            indices = list(compress(indices, map(known.__contains__, ids))) if known else []
+            for index in indices:
+                del grown[ids[index]]
         others: list[int] = []
         deferred: set[str] = set()
-        longest = MAX_ENTRIES * 32
-        for index, (id, entry) in enumerate(zip(ids, entries, strict=True)):
+        for index in indices:
+            id, entry = ids[index], entries[index]
             record = grown.get(id) or known.get(id)
             if record is None:
                 grown[id] = entry
-                continue
-            # On bytes, `find` is several times as fast as `in`.
-            met = record.find(entry[OWNER]) >= 0
-            for kind in DEPENDS_ON[entry[:2]]:
-                met = met or record.find(kind) >= 0
-            if met or id in deferred or len(record) > longest:
+            elif id not in deferred and not _may_meet(entry, record):
+                grown[id] = record + entry
+            elif id not in deferred and is_pair(entry, record):
+                grown[id] = record + entry
+                self.pairs.add(entry, record, clocks[index])
+                self.waiting[records.arrival(record)] -= 1
+            else:
                 others.append(index)
                 deferred.add(id)
-            else:
-                grown[id] = record + entry
         return others
+
+    def add_plain_label(self, id: str, entry: bytes, origin: Origin) -> bool:
+        """Add a label if it meets nothing, or just its prediction."""
+        record = self.records.get(id) or self._known.get(id, b"")
+        if not record:
+            self.waiting[records.arrival(entry)] += 1
+        elif is_pair(record, entry):
+            self.pairs.add_label(record, entry, origin)
+        else:
+            return False
+        self.records[id] = record + entry
+        return True
 
     def add_prediction(self, id: str, entry: bytes, clock: float) -> bytes | None:
         """Returns the entry whose own verdict is to be counted, or None if it isn't new."""
@@ -197,31 +221,23 @@ class Join:
         if rivals:
             return rivals[0][0]
         self._revise(entry, clock, own_verdict(head), request.verdict(entry, head))
-        still = request.waiting()
-        self.waiting += [(label.arrived, -1) for label in waited if label not in still]
+        still = set(request.waiting())
+        for label in waited:
+            self.waiting[label.arrived] -= label not in still
         return entry
 
-    def add_label(self, id: str, label: StoredLabel) -> tuple[bool, str | None]:
+    def add_label(self, id: str, entry: bytes) -> tuple[bool, str | None]:
         """Returns whether it is new, and why, if it met predictions and could score none."""
-        record = self.record(id)
-        if record[:2] == BARE:
-            # The usual case, a first label for one prediction, needs no record opened.
-            head = records.head(record)
-            if head.length == len(record) and not head.traits & _DEFAULTED and not label.model:
-                verdict = _verdict_of(label, record, head)
-                if verdict.sources:
-                    self.records[id] = record + records.pack_label(label)
-                    self.revisions.append((record, label.arrived, 1, 0, verdict))
-                    return True, None
+        record, label = self.record(id), records.unpack_label(entry)
         request = Request(record)
         if any(label.repeats(other) for other in request.labels):
             self.duplicates += 1
             return False, None
         _check_room(request)
-        self.records[id] = record + records.pack_label(label)
+        self.records[id] = record + entry
         met = [pair for pair in request.scored() if label.model in (0, pair[1].model)]
         if not met:
-            self.waiting.append((label.arrived, 1))
+            self.waiting[label.arrived] += 1
             return True, None
         before = [request.verdict(*pair) for pair in met]
         request.labels.append(label)
@@ -238,6 +254,15 @@ class Join:
         if old != _UNLABELLED:
             self.revisions.append((entry, clock, -1, old.sources, old))
         self.revisions.append((entry, clock, 1, old.sources, new))
+
+
+def _may_meet(entry: bytes, record: bytes) -> bool:
+    """False only if a prediction surely has nothing to do with what a record holds."""
+    # On bytes, `find` is several times as fast as `in`.
+    for kind in DEPENDS_ON[entry[:2]]:
+        if record.find(kind) >= 0:
+            return True
+    return record.find(entry[OWNER]) >= 0 or len(record) >= MAX_ENTRIES * LABEL_HEAD.itemsize
 
 
 def _check_room(request: Request) -> None:

@@ -23,7 +23,7 @@ LABEL = b"\xfeL"
 #: For each kind of prediction, the kinds of entry that it can't be counted without.
 DEPENDS_ON = {BARE: (LABEL, SHARING), JUDGED: (LABEL,), SHARING: (LABEL, BARE)}
 
-OWNER = slice(4, 12)
+OWNER, MODEL = slice(4, 12), slice(4, 8)
 NO_PLACE = 255
 UNKNOWN = -1
 
@@ -67,7 +67,27 @@ _CODES = "HIIqddfIHHBBBBBbb"
 #: then, in a SHARING entry, the label.
 HEAD = np.dtype(list(zip(Head._fields, ["S2", *(f"<{code}" for code in _CODES)], strict=True)))
 _HEAD = struct.Struct(f"<2s{_CODES}")
-_LABEL = struct.Struct("<2sHIIBb?dd")
+TRAITS = struct.calcsize(f"<2s{_CODES[: Head._fields.index('traits') - 1]}")
+
+_LABEL_FIELDS = (
+    "kind",
+    "length",
+    "model",
+    "version",
+    "source",
+    "correct",
+    "timed",
+    "time",
+    "arrived",
+)
+_LABEL_CODES = "HIIBb?dd"
+
+#: The fixed part of a label's entry. After it comes the label's value, if it has one.
+LABEL_HEAD = np.dtype(
+    list(zip(_LABEL_FIELDS, ["S2", *(f"<{c}" for c in _LABEL_CODES)], strict=True))
+)
+_LABEL = struct.Struct(f"<2s{_LABEL_CODES}")
+_ARRIVED = struct.Struct(f"<{_LABEL.size - 8}xd")
 _NAMED, _UNORDERED = int(Trait.NAMED), int(Trait.UNORDERED)
 
 
@@ -108,10 +128,18 @@ def unpack_value(data: bytes) -> Value | None:
     return data[1:].decode() if data.startswith(b"=") else int(data[1:])
 
 
-def pack_label(label: StoredLabel) -> bytes:
-    value = pack_value(label.value)
-    fields = label.source, label.correct, label.timed, label.time, label.arrived
-    return _LABEL.pack(LABEL, _LABEL.size + len(value), label.model, 0, *fields) + value
+def pack_label(
+    model: int, source: int, correct: int, timed: bool, time: float, arrived: float, value: bytes
+) -> bytes:
+    fixed = _LABEL.pack(
+        LABEL, _LABEL.size + len(value), model, 0, source, correct, timed, time, arrived
+    )
+    return fixed + value
+
+
+def arrival(label: bytes) -> float:
+    arrived: float = _ARRIVED.unpack_from(label)[0]
+    return arrived
 
 
 def unpack_label(entry: bytes) -> StoredLabel:

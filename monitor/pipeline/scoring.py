@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from monitor.config import Settings
 from monitor.events import OUTPUT_FIELDS, Cause, Prediction, Refusal, Rows, seconds
 from monitor.pipeline import vectors
-from monitor.pipeline.answers import fingerprint, normal, places
+from monitor.pipeline.answers import fingerprint, fingerprints, normal, places
 from monitor.pipeline.records import HEAD, NO_PLACE, UNKNOWN, Trait, vector_dtype
 from monitor.pipeline.streams import Stream
 from monitor.pipeline.tables import MAX_CLASSWISE, MAX_TRACKED_MEMBERS, SIGNALS
@@ -45,7 +45,7 @@ class Scores:
         self.size = n = len(rows)
         self._fields: set[str] = set().union(*self.events)
         self.refused: dict[int, Refusal] = {}
-        self.ids: list[str] = [event["id"] for event in self.events]
+        self.ids: list[str] = self._column("id")
         self.streams, self.stream = self._index_streams()
         self.models = [settings.for_model(stream.model) for stream in self.streams]
 
@@ -66,15 +66,20 @@ class Scores:
         self.head["traits"] |= self.answered * np.uint8(Trait.ANSWERED)
         self._score_outputs()
 
-    def given(self, field: str) -> tuple[list[int], list[Any]]:
+    def given(self, field: str) -> tuple[Ints, list[Any]]:
         """The rows that have a field, and its values there."""
         if field not in self._fields:
-            return [], []
-        column = [event.get(field) for event in self.events]
-        if None not in column:
-            return list(range(self.size)), column
-        rows = [row for row, value in enumerate(column) if value is not None]
-        return rows, [column[row] for row in rows]
+            return np.arange(0), []
+        column = self._column(field)
+        values = [value for value in column if value is not None]
+        if len(values) == self.size:
+            return np.arange(self.size), values
+        return np.flatnonzero([value is not None for value in column]), values
+
+    def _column(self, field: str) -> list[Any]:
+        if field not in self._fields:
+            return [None] * self.size
+        return list(map(dict.get, self.events, repeat(field)))
 
     def refuse(self, rows: Ints | Sequence[int], cause: Cause, detail: str) -> None:
         for row in rows:
@@ -86,24 +91,29 @@ class Scores:
         return mask
 
     def _index_streams(self) -> tuple[list[Stream], Ints]:
-        index: dict[Any, int] = {}
-        keys = [
-            (e["model"], e.get("version") or None, e.get("segment") or None) for e in self.events
+        """Numbers the streams in the order of their first rows."""
+        columns = [self._column(field) for field in Stream._fields]
+        spelt: defaultdict[Any, int] = defaultdict(count().__next__)
+        spellings = np.fromiter(map(spelt.__getitem__, zip(*columns, strict=True)), np.intp)
+        # An empty name is the same as none.
+        index: defaultdict[Stream, int] = defaultdict(count().__next__)
+        merged = [
+            index[Stream(m, version or None, segment or None)] for m, version, segment in spelt
         ]
-        numbers = np.array([index.setdefault(key, len(index)) for key in keys], dtype=np.intp)
-        for key, number in index.items():
-            if not key[0]:
+        numbers = np.array(merged, dtype=np.intp)[spellings]
+        for stream, number in index.items():
+            if not stream.model:
                 self.refuse(np.flatnonzero(numbers == number), "schema", "model is empty")
-        return [Stream(*key) for key in index], numbers
+        return list(index), numbers
 
     def _times(self, stamps: list[float], latest: float) -> Floats:
-        time = np.array(stamps, dtype=np.float64)
         rows, values = self.given("time")
-        if rows:
-            time[rows] = own = np.array([v if type(v) is float else seconds(v) for v in values])
+        time = _floats(stamps) if len(rows) < self.size else np.empty(self.size)
+        if values:
+            time[rows] = own = _floats([v if type(v) is float else seconds(v) for v in values])
             self.head["traits"][rows] = Trait.TIMED
             for index in np.flatnonzero(~((own >= 0) & (own <= latest))):
-                self.refused[rows[index]] = time_refusal(own[index])
+                self.refused[int(rows[index])] = time_refusal(own[index])
         return np.clip(np.nan_to_num(time), 0, latest)
 
     def _decided(self, decision: str) -> Bools:
@@ -114,17 +124,16 @@ class Scores:
 
     def _score_outputs(self) -> None:
         outputs = np.zeros(self.size, dtype=np.intp)
-        rows, answers = self.given("answer")
-        self._score_answers(np.array(rows), answers)
+        self._score_answers(*self.given("answer"))
         for field in OUTPUT_FIELDS:
             rows, values = self.given(field)
-            if not rows:
+            if not values:
                 continue
             outputs[rows] += 1
             if field == "confidence":
                 self._score_stated(rows, values)
             elif field == "votes":
-                self._score_votes(rows, values)
+                self._score_votes(rows.tolist(), values)
             elif field != "text":
                 self._score_vectors(field, rows, values)
         for row in np.flatnonzero((outputs > 1) | ((outputs == 0) & ~self.abstained)).tolist():
@@ -134,8 +143,8 @@ class Scores:
                 "schema", f"{wanted}; this has {' and '.join(held) or 'none'}"
             )
 
-    def _score_stated(self, rows: list[int], values: list[float]) -> None:
-        stated = np.array(values, dtype=np.float64)
+    def _score_stated(self, rows: Ints, values: list[float]) -> None:
+        stated = _floats(values)
         for index in np.flatnonzero(~((stated >= 0) & (stated <= 1 + SLACK))):
             detail = f"confidence {stated[index]:g} is not between 0 and 1"
             if 1 < stated[index] <= 100:
@@ -143,14 +152,14 @@ class Scores:
                     '; for a 0–100 scale write it with "%", or set inputs.confidence_scale = 100'
                 )
             self.refuse([rows[index]], "probability", detail)
-        self.confidence[rows if len(rows) < self.size else slice(None)] = np.clip(stated, 0, 1)
+        self.confidence[rows] = np.clip(stated, 0, 1)
 
     def _score_answers(self, rows: Ints | list[int], answers: list[Any]) -> None:
         """Note answers that are text or numbers, rather than a class of a vector."""
         if not answers:
             return
-        self.answers[rows] = np.array(answers, dtype=object)
-        prints = list(map(lru_cache(maxsize=None, typed=True)(fingerprint), answers))
+        self.answers[rows] = np.fromiter(answers, object, len(answers))
+        prints = fingerprints(answers)
         self.head["answer"][rows] = prints
         if "classes" not in self._fields and not any(model.classes for model in self.models):
             return
@@ -169,31 +178,22 @@ class Scores:
                 self.refuse([row], "probability", "no member voted")
             else:
                 groups[len(votes), names].append(row)
-        for (count, member_names), group in groups.items():
+        for (voters, member_names), group in groups.items():
             cast = [self.events[row]["votes"] for row in group]
             codes = np.array([_number_votes(votes) for votes in cast])
             signals = vote_signals(codes)
             winners = (codes == signals.answer[:, None]).argmax(axis=1).tolist()
             self._score_answers(group, [votes[i] for votes, i in zip(cast, winners, strict=True)])
             # Where the classes aren't listed, the most there could have been is one a vote.
-            classes = np.array([len(names) if names else count for names in self._classes(group)])
+            classes = np.array([len(names) if names else voters for names in self._classes(group)])
             self._note_signals(np.array(group), signals, classes, ensemble=True)
             self._note_members(
                 np.array(group), signals, codes >= 0, member_names, signals.member_confidences
             )
 
-    def _score_vectors(self, field: str, rows: list[int], values: list[Any]) -> None:
+    def _score_vectors(self, field: str, all_rows: Ints, values: list[Any]) -> None:
         ensembles = values if field == "members" else [[value] for value in values]
-        groups: defaultdict[tuple[Any, Names], list[int]] = defaultdict(list)
-        columns = zip(
-            ensembles, self._classes(rows), self._names("member_names", rows), strict=True
-        )
-        for index, (members, names, member_names) in enumerate(columns):
-            try:
-                groups[vectors.shape_of(field, members, names), member_names].append(index)
-            except Refusal as refusal:
-                self.refuse([rows[index]], refusal.cause, refusal.detail)
-        all_rows = np.array(rows)
+        groups = self._group_by_shape(field, all_rows, ensembles)
         for (fields, member_names), group in groups.items():
             shape = vectors.Shape(*fields)
             try:
@@ -204,6 +204,24 @@ class Scores:
             for chunk in _chunks(group, _CHUNK // (shape.members * shape.classes)):
                 p, present = vectors.stack([ensembles[index] for index in chunk], shape)
                 self._score_stack(field, all_rows[chunk], p, present, shape, member_names)
+
+    def _group_by_shape(
+        self, field: str, rows: Ints, ensembles: list[list[Any]]
+    ) -> dict[tuple[Any, Names], list[int]]:
+        """Indices into `ensembles`, by their shape and their members' names."""
+        names = list(zip(self._classes(rows), self._names("member_names", rows), strict=True))
+        if names.count(names[0]) == len(names) and vectors.all_alike(ensembles):
+            shape = vectors.shape_of(field, ensembles[0], names[0][0])
+            return {(shape, names[0][1]): list(range(len(rows)))}
+        groups: defaultdict[tuple[Any, Names], list[int]] = defaultdict(list)
+        for index, (members, (classes, member_names)) in enumerate(
+            zip(ensembles, names, strict=True)
+        ):
+            try:
+                groups[vectors.shape_of(field, members, classes), member_names].append(index)
+            except Refusal as refusal:
+                self.refuse([rows[index]], refusal.cause, refusal.detail)
+        return groups
 
     def _score_stack(
         self,
@@ -258,11 +276,11 @@ class Scores:
     def _note_members(
         self, rows: Ints, signals: Signals, present: Bools, names: Names, score: Floats
     ) -> None:
-        count = present.shape[1]
-        if names and len(names) != count:
-            self.refuse(rows, "schema", f"{len(names)} member_names for {count} members")
+        size = present.shape[1]
+        if names and len(names) != size:
+            self.refuse(rows, "schema", f"{len(names)} member_names for {size} members")
             return
-        place = np.array(places(names)) if names else np.arange(count)
+        place = np.array(places(names)) if names else np.arange(size)
         kept = place < MAX_TRACKED_MEMBERS
         dissent = present & (signals.member_answers != signals.answer[:, None])
         self.members.append(
@@ -274,7 +292,8 @@ class Scores:
     def _names(self, field: str, rows: Ints | list[int]) -> list[Names]:
         if field not in self._fields:
             return [None] * len(rows)
-        return [tuple(self.events[row].get(field) or ()) or None for row in rows]
+        column = self._column(field)
+        return [tuple(column[row] or ()) or None for row in np.asarray(rows).tolist()]
 
     def _classes(self, rows: Ints | list[int]) -> list[Names]:
         """Each row's class names: its own, or else its model's from the settings."""
@@ -293,6 +312,10 @@ def time_refusal(time: float) -> Refusal:
     if time > 0:
         return Refusal("time", "time is too far in the future (see limits.future)")
     return Refusal("time", "time must be a moment from 1970 on")
+
+
+def _floats(values: list[float]) -> Floats:
+    return np.fromiter(values, np.float64, len(values))
 
 
 def _number_votes(votes: list[Any]) -> list[int]:

@@ -142,7 +142,7 @@ class _Step:
         if len(rows) < len(ids):
             ids, entries = [ids[row] for row in rows], [entries[row] for row in rows]
         stand_ins = {}
-        for index in self.join.add_plain(ids, entries):
+        for index in self.join.add_plain(ids, entries, self.intake.clock[self.counted]):
             scored = self._add_prediction(rows[index])
             if scored is None:
                 self.counted[rows[index]] = False
@@ -161,6 +161,9 @@ class _Step:
     def _join_labels(self) -> None:
         for id, label, origin, row in self.intake.labels:
             if row >= 0 and not self._add_carried(id, row):
+                continue
+            if self.join.add_plain_label(id, label, origin):
+                self.labels += 1
                 continue
             try:
                 new, fault = self.join.add_label(id, label)
@@ -268,7 +271,7 @@ class _Step:
         self._keep(*tallies, numbers, models)
 
     def _verdicts(self, stand_ins: dict[int, bytes]) -> Verdicts:
-        """The new predictions' own verdicts, then the join's revisions."""
+        """The new predictions' own verdicts, then the join's pairs and revisions."""
         head, entries = self.head, self.entries
         if stand_ins:
             head, entries = head.copy(), list(entries)
@@ -284,17 +287,21 @@ class _Step:
             head["truth"][rows],
         )
 
+        pairs = self.join.pairs.grade()
+        self.unusable += pairs.unusable
         revisions = self.join.revisions
         revised = [revision[0] for revision in revisions]
         later = np.fromiter(chain.from_iterable([r[1:4] + r[4] for r in revisions]), np.float64)
-        table = np.concatenate([own, later.reshape(-1, own.shape[1])]).T
-        heads = head[rows].tobytes() + b"".join([entry[: HEAD.itemsize] for entry in revised])
-        return Verdicts.of([entries[row] for row in rows.tolist()] + revised, heads, table)
+        return Verdicts.of(
+            [entries[row] for row in rows.tolist()] + self.join.pairs.predictions + revised,
+            b"".join([head[rows].tobytes(), pairs.heads, *(e[: HEAD.itemsize] for e in revised)]),
+            np.concatenate([own, pairs.table, later.reshape(-1, own.shape[1])]).T,
+        )
 
     def _count_events(self, counts: dict[str, int]) -> None:
         if not any(counts.values()):
             return
-        times, signs = np.array([(self.intake.now, 1), *self.join.waiting]).T
+        times, signs = np.array([(self.intake.now, 1), *self.join.waiting.items()]).T
         tally = Tally(
             self.layout, np.zeros(len(times), dtype=np.intp), _floor(times, MINUTE), signs
         )

@@ -53,6 +53,14 @@ def shape_of(field: str, members: list[Any], names: tuple[str, ...] | None) -> t
     return form, len(members), classes, names, unordered, gaps
 
 
+def all_alike(requests: Sequence[list[Any]]) -> bool:
+    """Whether every request has the same number of vectors, all of one length."""
+    members = list(chain.from_iterable(requests))
+    if set(map(type, members)) != {list}:
+        return False
+    return len(set(map(len, members))) == len(set(map(len, requests))) == 1
+
+
 def check_shape(field: str, shape: Shape) -> None:
     if not shape.classes:
         raise Refusal("probability", f"{field} is empty")
