@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from aiokafka import TopicPartition
 
@@ -57,7 +56,7 @@ class Counter:
             (record.headers for record in records),
         )
         position = Position(name(partition), start, end)
-        send = None if quiet else _SendOnce(records, self._outbox, self._metrics)
+        send = None if quiet else _SendOnce(fetched, self._outbox, self._metrics)
         receipt = await self._insist(batch, position, send, wanted)
         if receipt is None:
             return False
@@ -97,8 +96,8 @@ class Counter:
 class _SendOnce:
     """Remembers what one batch has sent. Otherwise a full Redis would resend it at every try."""
 
-    def __init__(self, records: list[Any], outbox: Outbox, metrics: Metrics) -> None:
-        self._records = records
+    def __init__(self, fetched: Fetched, outbox: Outbox, metrics: Metrics) -> None:
+        self._fetched = fetched
         self._outbox = outbox
         self._metrics = metrics
         self._event_ids: set[str] = set()
@@ -111,7 +110,8 @@ class _SendOnce:
 
         # One message may hold several events, and makes one dead letter.
         letters = {r.origin: r for r in rejects if r.origin not in self._origins}
-        await self._outbox.dead_letters([(self._records[at], r) for at, r in letters.items()])
+        partition, _, _, records = self._fetched
+        await self._outbox.dead_letters(partition, [(records[at], r) for at, r in letters.items()])
         self._origins.update(letters)
         for reject in letters.values():
             self._metrics.rejects.labels(reject.cause).inc()

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import structlog
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from pydantic_core import to_json
 
 from monitor.config.connections import Topics
@@ -109,9 +109,11 @@ class Outbox:
         # One key for an alert's firing and its resolving keeps them in order.
         await self._send("alerts", [_event_forms(event, "alert_id") for event in events])
 
-    async def dead_letters(self, letters: Sequence[tuple[Any, Reject]]) -> None:
+    async def dead_letters(
+        self, source: TopicPartition, letters: Sequence[tuple[Any, Reject]]
+    ) -> None:
         """Each is a Kafka record, and why it was refused."""
-        await self._send("dead_letters", [_letter_forms(*letter) for letter in letters])
+        await self._send("dead_letters", [_letter_forms(source, *letter) for letter in letters])
 
     async def _send(self, role: str, events: list[Iterator[Message]]) -> None:
         """Try each event's forms, from the whole to the smallest, until one is accepted."""
@@ -151,16 +153,16 @@ def _event_forms(event: Event, key_field: str) -> Iterator[Message]:
     yield Message(_encode({**event, **long, "truncated": [*cut, *long]}), key)
 
 
-def _letter_forms(record: Any, reject: Reject) -> Iterator[Message]:
+def _letter_forms(source: TopicPartition, record: Any, reject: Reject) -> Iterator[Message]:
     value = record.value or b""
     facts = {
-        "topic": record.topic,
-        "partition": record.partition,
+        "topic": source.topic,
+        "partition": source.partition,
         "offset": record.offset,
         "cause": reject.cause,
         "detail": reject.detail[: 2 * _LONGEST_TEXT],
     }
-    key = f"{record.topic}/{record.partition}/{record.offset}".encode()
+    key = f"{source.topic}/{source.partition}/{record.offset}".encode()
     headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
     yield Message(value, key, headers)
 

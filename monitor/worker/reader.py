@@ -1,10 +1,13 @@
 """Reads partitions in whole batches, from offsets that the worker chooses."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Mapping
+from bisect import bisect_right
+from collections.abc import Collection, Coroutine, Iterator, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.consumer import fetcher
 
 from monitor.config import Settings
 from monitor.worker.errors import Fatal, KafkaUnavailable
@@ -13,12 +16,27 @@ from monitor.worker.kafka import REQUEST_TIMEOUT, client_options
 T = TypeVar("T")
 
 _WAIT_MS = 200
-_MAX_BATCH_BYTES = 8 * 2**20
+#: Decoded, JSON can take 30 times its size.
+_MAX_BATCH_BYTES = 3 * 2**20
 #: Records are unpacked this many at a time, since compressed ones may be far larger than a fetch.
 _SLICE = 100
 #: To aiokafka, no partitions means all of them.
 _NO_PARTITION = TopicPartition("", -1)
 _DENIED = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
+
+
+class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+    """Hands out records as the C parser made them: `value`, `offset`, `timestamp`, `headers`.
+
+    Copying each into a `ConsumerRecord` costs more than parsing it.
+    """
+
+    def __iter__(self) -> Iterator[Any]:
+        records: Iterator[Any] = self._records_iterator
+        return records
+
+    def _consumer_record(self, partition: TopicPartition, record: Any) -> Any:
+        return record
 
 
 class Fetched(NamedTuple):
@@ -49,6 +67,7 @@ class Reader:
     """
 
     def __init__(self, settings: Settings) -> None:
+        fetcher.PartitionRecords = _BareRecords
         session_ms = int(settings.kafka.session_timeout * 1000)
         self.consumer = AIOKafkaConsumer(
             **client_options(settings.kafka),
@@ -129,13 +148,14 @@ class Reader:
             found = await self.consumer.getmany(
                 _NO_PARTITION, *self._positions, timeout_ms=_WAIT_MS, max_records=1
             )
-            batches = []
+            batches: list[Fetched] = []
             for partition, start in list(self._positions.items()):
-                if records := found.get(partition, []):
-                    await self._fill(partition, records)
+                records = found.get(partition, [])
+                size = await self._fill(partition, records) if records else 0
                 if (end := await self.consumer.position(partition)) != start:
                     self._positions[partition] = end
-                    batches.append(Fetched(partition, start, end, records))
+                    fetched = Fetched(partition, start, end, records)
+                    batches += _pieces(fetched) if size > _MAX_BATCH_BYTES else [fetched]
         except errors.KafkaError as error:
             self._positions.clear()
             if isinstance(error, errors.OffsetOutOfRangeError):
@@ -143,15 +163,16 @@ class Reader:
             raise
         return batches
 
-    async def _fill(self, partition: TopicPartition, records: list[Any]) -> None:
-        """Add what has already arrived for this partition, up to a batch. It never waits."""
-        size = 0
+    async def _fill(self, partition: TopicPartition, records: list[Any]) -> int:
+        """Add what has already arrived, up to a batch, and return its size. It never waits."""
+        size = sum(_sizes(records))
         while (room := self._batch_size - len(records)) and size < _MAX_BATCH_BYTES:
             more = await self.consumer.getmany(partition, max_records=min(room, _SLICE))
             if not more:
                 break
             records += more[partition]
-            size += sum([record.serialized_value_size for record in more[partition]])
+            size += sum(_sizes(more[partition]))
+        return size
 
     async def _call(
         self, call: Coroutine[Any, Any, T], timeout: float | None = REQUEST_TIMEOUT / 2
@@ -164,3 +185,18 @@ class Reader:
             raise Fatal(f"Kafka denied access: {error}. Check this user's ACLs.") from None
         except (errors.KafkaError, OSError) as error:
             raise KafkaUnavailable(str(error) or "no answer") from None
+
+
+def _sizes(records: list[Any]) -> list[int]:
+    return [len(record.value or b"") for record in records]
+
+
+def _pieces(fetched: Fetched) -> Iterator[Fetched]:
+    """Cut a fetch into batches that fit `_MAX_BATCH_BYTES`, or else hold one record."""
+    partition, start, end, records = fetched
+    while records:
+        count = bisect_right(list(accumulate(_sizes(records))), _MAX_BATCH_BYTES) or 1
+        piece, records = records[:count], records[count:]
+        stop = records[0].offset if records else end
+        yield Fetched(partition, start, stop, piece)
+        start = stop

@@ -64,7 +64,7 @@ class _Ending:
         timer.start()
         return True
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: BaseException) -> None:
         self.status = 1
         self.begin()
         if isinstance(error, Fatal | StoreMismatch | StoreUnavailable):
@@ -88,8 +88,11 @@ async def _serve(settings: Settings, ending: _Ending) -> None:
         ending.cancel_on_signal(work)
         try:
             await work
-        except asyncio.CancelledError:
-            log.info("stopping")
+        except asyncio.CancelledError as error:
+            if ending.begin():  # no signal came: a library cancelled something of its own
+                ending.fail(error)
+            else:
+                log.info("stopping")
         except Exception as error:
             ending.fail(error)
 
@@ -111,6 +114,7 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
     processor.policy = await learn_policy(store, settings, time.time())
     upkeep = Upkeep(settings, processor, outbox, metrics)
     views = {
+        "/": upkeep.report_page,
         "/policy": upkeep.policy_page,
         "/metrics": http.metrics_view(registry, upkeep.collector),
         "/healthz": health.healthz,

@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Awaitable, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
 
 import structlog
 
@@ -14,6 +16,7 @@ from monitor.engine import watcher
 from monitor.engine.evaluator import evaluate
 from monitor.engine.processor import Processor
 from monitor.engine.snapshot import Snapshot
+from monitor.outputs import html
 from monitor.outputs.prometheus import SnapshotCollector
 from monitor.store import Store, StoreUnavailable
 from monitor.store.redis import RedisStore
@@ -26,6 +29,21 @@ log = structlog.get_logger()
 
 #: A task that costs more than this share of a CPU runs less often.
 _CPU_SHARE = 0.1
+_PAGE_REFRESH = 30.0
+
+
+@dataclass
+class _Evaluation:
+    snapshot: Snapshot
+    store: Store
+    loop: asyncio.AbstractEventLoop
+    refresh: float
+
+    @cached_property
+    def page(self) -> Future[str]:
+        """Made at the first request and shared by the rest, since it costs an evaluation."""
+        making = html.page(self.store, self.snapshot, refresh=self.refresh)
+        return asyncio.run_coroutine_threadsafe(making, self.loop)
 
 
 class Upkeep:
@@ -46,7 +64,7 @@ class Upkeep:
         self._processor = processor
         self._outbox = outbox
         self._metrics = metrics
-        self._snapshot: Snapshot | None = None
+        self._latest: _Evaluation | None = None
         self._main = asyncio.get_running_loop()
         self._stopped = threading.Event()
 
@@ -70,6 +88,15 @@ class Upkeep:
     async def policy_page(self) -> Page:
         return Page(json.dumps(self._processor.policy.to_json()), "application/json")
 
+    async def report_page(self) -> Page:
+        if self._latest is None:
+            return Page("The first evaluation is under way.\n", status=503)
+        try:
+            text = await asyncio.shield(asyncio.wrap_future(self._latest.page))
+        except StoreUnavailable as error:
+            return Page(f"{error}\n", status=503)
+        return Page(text, "text/html; charset=utf-8")
+
     async def _schedule(self) -> None:
         store = await RedisStore.open(self._settings)
         tasks = {"drift": self._drift, "evaluate": self._evaluate}
@@ -80,8 +107,10 @@ class Upkeep:
             began, cpu = time.monotonic(), time.thread_time()
             await self._attempt(name, tasks[name](store))
             self._metrics.upkeep_time.labels(name).set(time.monotonic() - began)
-            cost = time.thread_time() - cpu
-            due[name] = began + max(self._settings.worker.evaluate_every, cost / _CPU_SHARE)
+            due[name] = began + self._period(time.thread_time() - cpu)
+
+    def _period(self, cpu_seconds: float) -> float:
+        return max(self._settings.worker.evaluate_every, cpu_seconds / _CPU_SHARE)
 
     async def _attempt(self, name: str, task: Awaitable[None]) -> None:
         try:
@@ -98,9 +127,12 @@ class Upkeep:
 
     async def _evaluate(self, store: Store) -> None:
         cpu = time.thread_time()
-        self._snapshot = await evaluate(store, self._settings, time.time())
-        self.collector.update(self._snapshot, (time.thread_time() - cpu) / _CPU_SHARE)
-        self._processor.policy = self._snapshot.policy
+        snapshot = await evaluate(store, self._settings, time.time())
+        period = self._period(time.thread_time() - cpu)
+        self._processor.policy = snapshot.policy
+        self.collector.update(snapshot, period)
+        refresh = max(period, _PAGE_REFRESH)
+        self._latest = _Evaluation(snapshot, store, asyncio.get_running_loop(), refresh)
 
     async def _send_alerts(self, events: Sequence[Event]) -> None:
         sending = asyncio.run_coroutine_threadsafe(self._outbox.alerts(events), self._main)

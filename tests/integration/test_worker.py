@@ -114,5 +114,23 @@ def test_endpoints(deployment):
     assert worker.metric("monitor_worker_redis_memory_bytes") > 0
     assert worker.metric("monitor_worker_state_lost_timestamp_seconds") == 0
     assert worker.get("/healthz") == worker.get("/readyz") == (200, "ok\n")
+    assert "on-the-page" in worker.get("/")[1]
     assert json.loads(worker.get("/policy")[1])["format"] >= 1
     assert [path.name for path in worker.folder.iterdir()] == ["log"]
+
+
+def test_drift_reaches_the_alerts_topic(deploy):
+    deployment = deploy(drift__step=1, baseline__size=1_000, baseline__min_duration=0)
+    worker = deployment.worker()
+
+    def send(name, right_in_ten):
+        events = [prediction(f"{name}{n}", correct=n % 10 < right_in_ten) for n in range(2_000)]
+        deployment.produce("predictions", events)
+
+    send("calm", 9)
+    wait_for(lambda: worker.metric("monitor_expected_accuracy"), "a baseline", every=0.5)
+    assert deployment.read("alerts") == []
+
+    send("incident", 5)
+    [alert] = wait_for(lambda: deployment.read("alerts"), "an alert", every=0.5)
+    assert (alert["kind"], alert["model"], alert["state"]) == ("calibration_drift", "m", "firing")
