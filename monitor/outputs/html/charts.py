@@ -30,7 +30,7 @@ _RARE = 0.1
 
 
 def reliability(
-    figures: Figures, baseline: Cells | None, recent: Figures | None, drifted: bool
+    figures: Figures, baseline: Cells | None, recent: tuple[str, list[Bin]] | None, drifted: bool
 ) -> Chart | None:
     """The `recent` curve waits in the legend, unless the model has `drifted`."""
     bins = figures.reliability
@@ -38,9 +38,9 @@ def reliability(
         return None
     traces = _diagram(bins, baseline)
     if recent:
-        visible = {"visible": drifted or "legendonly"}
-        traces += [t | visible for t in _measured(recent.reliability, "Last hour", RED)]
-        bins = bins + recent.reliability if drifted else bins
+        name, latest = recent
+        traces += [t | {"visible": drifted or "legendonly"} for t in _measured(latest, name, RED)]
+        bins = bins + latest if drifted else bins
     left = min(each.lower for each in bins)
     bottom = max(min(left, *(each.observed - 0.1 for each in bins)), 0)
     layout = {
@@ -138,7 +138,7 @@ def utility(figures: Figures) -> Chart | None:
         return None
     x = [f"{row.penalty:g}" for row in rows]
     lines = (
-        ("Always answer", GREY, [(row.utility_always_answer, 0) for row in rows]),
+        ("No routing", GREY, [(row.utility_always_answer, 0) for row in rows]),
         ("Stated", ORANGE, [(r.utility_stated, r.escalated_stated) for r in rows]),
         ("Calibrated", BLUE, [(r.utility_calibrated, r.escalated_calibrated) for r in rows]),
     )

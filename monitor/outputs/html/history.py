@@ -77,7 +77,7 @@ def chart(key: str, title: str, series: Timeline, alerts: list[Incident]) -> Cha
     traces = [*_truth(series, x), *routing, traffic]
     layout = {
         "xaxis": {"type": "date", "range": _dates([since, until]), "anchor": "y3"},
-        "yaxis": share_axis("Right", domain=[0.46 if routing else 0.2, 1], nticks=6),
+        "yaxis": share_axis("Accuracy", domain=[0.46 if routing else 0.2, 1], nticks=6),
         "yaxis2": share_axis("Share", domain=[0.18, 0.38], rangemode="tozero", nticks=3),
         "yaxis3": axis(f"Per {unit}", domain=[0, 0.11], nticks=3, tickformat="~s"),
         "hovermode": "x unified",

@@ -10,8 +10,8 @@ from monitor.outputs.html import charts, history
 from monitor.outputs.html.history import Incident
 from monitor.outputs.html.plots import Chart
 from monitor.outputs.verdict import LEVELS, Verdict, verdict
-from monitor.pipeline.buckets import ALL
-from monitor.pipeline.figures import ClassRow, Figures
+from monitor.pipeline.buckets import ALL, WINDOWS
+from monitor.pipeline.figures import Bin, ClassRow, Figures
 from monitor.pipeline.streams import digest
 from monitor.pipeline.watch.baselines import CALIBRATION
 from monitor.pipeline.watch.status import ModelDrift
@@ -19,6 +19,8 @@ from monitor.stats.curves import wilson
 
 #: A last day with traffic in fewer periods than this isn't worth a chart of its own.
 _FEWEST_RECENT = 6
+#: A rolling window's reliability curve needs this many labels.
+_RECENT_LABELS = 300
 
 
 class Slice(NamedTuple):
@@ -88,9 +90,7 @@ def _charts(snapshot: Snapshot, model: ModelView, drift: ModelDrift) -> list[Cha
     baseline = drift.baselines.get((segment, CALIBRATION))
     if baseline and not baseline.complete:
         baseline = None
-    hour = model.whole.windows["1h"]
-    enough = 5 * settings.calibration.min_labels <= hour.labelled <= figures.labelled / 2
-    recent = hour if snapshot.window == ALL and enough and hour.reliability else None
+    recent = _recent(model.whole) if snapshot.window == ALL else None
     drifted = any(alert["kind"] == CALIBRATION for alert in drift.firing)
     found = [
         charts.reliability(figures, baseline.curve if baseline else None, recent, drifted),
@@ -101,6 +101,15 @@ def _charts(snapshot: Snapshot, model: ModelView, drift: ModelDrift) -> list[Cha
         charts.utility(figures),
     ]
     return [chart for chart in found if chart]
+
+
+def _recent(scope: Scope) -> tuple[str, list[Bin]] | None:
+    """The shortest rolling window that has a curve of its own to show."""
+    for window in WINDOWS:
+        bins = scope.windows[window].reliability
+        if _RECENT_LABELS <= sum(each.count for each in bins) <= scope.figures.labelled / 2:
+            return f"Last {window}", bins
+    return None
 
 
 def _worst_first(scopes: Mapping[str, Scope], firing: set[str | None]) -> list[Slice]:
