@@ -68,11 +68,15 @@ def demo(
         http = own.http if port is None else own.http.model_copy(update={"port": port})
         work = run(settings_from(SETTINGS).replace(http=http), seed, speed, keep_going)
 
-    # As a container's first process, it would otherwise ignore SIGTERM.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    async def until_stopped() -> None:
+        task = asyncio.create_task(work)
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
     try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(work)
+        asyncio.run(until_stopped())
     except (Fatal, KafkaUnavailable) as error:
         fail(str(error))
 

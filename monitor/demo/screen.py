@@ -53,15 +53,15 @@ class Screen:
         self._print(hanging([line]))
 
     def update(self, snapshot: Snapshot, scene: Scene | None, progress: str) -> None:
-        if scene and scene is not self._scene:
-            self.tell(snapshot.time, scene.news)
-        self._scene = scene
         baselines = [
             b for model in snapshot.drift.models.values() for b in model.baselines.values()
         ]
         if self._learning and baselines and all(baseline.complete for baseline in baselines):
             self._learning = False
             self.tell(snapshot.time, "Every baseline is learnt, and the drift tests are watching.")
+        if scene and scene is not self._scene:
+            self.tell(snapshot.time, scene.news)
+        self._scene = scene
         self._announce(snapshot)
         self._shown = self._board.show(snapshot)
         title = Text.assemble(_clock(snapshot.time), (f" UTC · {progress} · {self._url}/", "dim"))

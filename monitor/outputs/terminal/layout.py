@@ -21,6 +21,8 @@ _IN_FULL = 3
 _RESOLVED_ALERTS = 8
 _WIDEST = 110
 
+_Judged = tuple[ModelView, verdict.Verdict]
+
 
 def write(shown: RenderableType) -> None:
     """Print to standard output, in colour only if that is a terminal."""
@@ -34,10 +36,12 @@ def write(shown: RenderableType) -> None:
 
 
 def report(snapshot: Snapshot) -> RenderableType:
-    views = list(snapshot.models.values())
+    judged = [(view, verdict.verdict(snapshot, name)) for name, view in snapshot.models.items()]
+    judged.sort(key=_urgency)
+    views = [view for view, _ in judged]
     parts: list[Part] = [_heading(snapshot)]
     if len(views) > 1:
-        parts += _overview(snapshot)
+        parts += _overview(judged)
     if len(views) <= _IN_FULL:
         parts += (part for view in views for part in _model(snapshot, view))
     parts += _alerts(snapshot)
@@ -55,27 +59,34 @@ def spaced(parts: Iterable[Part]) -> Group:
 
 
 def _heading(snapshot: Snapshot) -> RenderableType:
-    events = snapshot.events
-    counts = [counted(events["predictions"], "prediction")]
-    counts += (
-        counted(events[f"{noun}s"], noun)
-        for noun in ("label", "duplicate", "conflict")
-        if events[f"{noun}s"]
-    )
-    for n, what in (
-        (events["rejected"], "rejected"),
-        (snapshot.labels_waiting, "labels awaiting their prediction"),
-        (snapshot.labels_never_joined, "labels never joined"),
-    ):
-        counts += [f"{n:,} {what}"] if n else []
-    lines = [Text.assemble(("Confidence report", "bold"), plain(f" · {_period(snapshot)}"))]
-    lines.append(Text(" · ".join(counts), "dim"))
+    lines = [
+        Text.assemble(("Confidence report", "bold"), f" · {_period(snapshot)}"),
+        Text(" · ".join(_counts(snapshot)), "dim"),
+    ]
     if snapshot.rebuilt and snapshot.rebuilt.complete_since > 0:
         since = moment(snapshot.rebuilt.complete_since)
         lines.append(Text(f"Redis was rebuilt: figures are whole only from {since} UTC.", "yellow"))
     if not snapshot.models:
         lines.append(Text("No predictions have been counted yet."))
     return Group(*lines)
+
+
+def _counts(snapshot: Snapshot) -> Iterator[str]:
+    """These are of the whole deployment, whichever model or segment was asked for."""
+    events = snapshot.events
+    shown = sum(view.whole.figures.predictions for view in snapshot.models.values())
+    arrived = counted(max(shown, events["predictions"]), "prediction")
+    yield f"{shown:,} of {arrived}" if shown < events["predictions"] else arrived
+    for n, noun, fate in (
+        (events["labels"], "label", ""),
+        (events["duplicates"], "duplicate", ""),
+        (events["conflicts"], "conflict", ""),
+        (events["rejected"], "event", " rejected"),
+        (snapshot.labels_waiting, "label", " not yet joined"),
+        (snapshot.labels_never_joined, "label", " never joined"),
+    ):
+        if n:
+            yield counted(n, noun) + fate
 
 
 def _period(snapshot: Snapshot) -> str:
@@ -87,14 +98,12 @@ def _period(snapshot: Snapshot) -> str:
     return f"{moment(since)} to {moment(until if math.isfinite(until) else snapshot.time)} UTC"
 
 
-def _overview(snapshot: Snapshot) -> Iterator[Part]:
-    judged = [(view, verdict.verdict(snapshot, name)) for name, view in snapshot.models.items()]
-    judged.sort(
-        key=lambda pair: (
-            verdict.LEVELS.index(pair[1].level),
-            -(pair[0].whole.figures.calibration.ece or 0),
-        )
-    )
+def _urgency(judged: _Judged) -> tuple[int, float]:
+    view, found = judged
+    return verdict.LEVELS.index(found.level), -(view.whole.figures.calibration.ece or 0)
+
+
+def _overview(judged: list[_Judged]) -> Iterator[Part]:
     yield tables.Compared("Model", [(_title(v), j.level, v.whole.figures) for v, j in judged])
     if len(judged) > _IN_FULL:
         yield hanging((mark(j.level), plain(v.name, "bold"), plain(j.text)) for v, j in judged)
@@ -108,10 +117,7 @@ def _model(snapshot: Snapshot, view: ModelView) -> Iterator[Part]:
     yield facts(snapshot, view)
     yield tables.parts(snapshot, view.name, "version", view.versions)
     yield tables.parts(snapshot, view.name, "segment", view.segments)
-    if figures.positives:
-        yield tables.reliability("Score", figures.positives.reliability, "Positive")
-    else:
-        yield tables.reliability("Confidence", figures.reliability, "Right")
+    yield tables.reliability(figures)
     yield tables.classes(figures)
     yield tables.members(figures)
     yield tables.reviews(figures)

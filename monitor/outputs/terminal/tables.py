@@ -28,6 +28,9 @@ Part = RenderableType | None
 
 #: A longer table keeps the rows that most need looking at.
 _MOST_ROWS = 12
+#: A bin with fewer labels than this, or fewer expected positives, is mostly noise.
+_FEW_LABELS = 50
+_FEW_POSITIVES = 10
 #: A block of a gap's bar stands for this much.
 _BLOCK = 0.02
 _LONGEST_BAR = 12
@@ -73,7 +76,8 @@ class Compared:
         ]
         roomy = options.update_width(2 * options.max_width)
         if console.measure(table(headers, rows), options=roomy).maximum > options.max_width:
-            for row in (headers, *rows):
+            del headers[2]
+            for row in rows:
                 del row[2]
         yield table(headers, rows)
 
@@ -95,13 +99,16 @@ def parts(snapshot: Snapshot, model: str, part: str, scopes: Mapping[str, Scope]
     return _cut(Compared(part.title(), kept), len(rows) - len(kept), which) if rows else None
 
 
-def reliability(title: str, bins: Sequence[Bin], observed: str) -> Part:
-    """Neighbouring bins are joined until each has labels enough to be read."""
-    joined = _joined(bins)
-    if len(joined) < 2:
-        return None
-    rows = [(f"{b.lower:.3g} to {b.upper:.3g}", b.count, b.stated, b.observed) for b in joined]
-    return _gaps(title, observed, rows)
+def reliability(figures: Figures) -> Part:
+    """For a binary task, by the score of class 1; otherwise by the confidence in the answer."""
+    if figures.positives:
+        titles = "Score", "Positive"
+        bins = _joined(figures.positives.reliability, lambda b: b.count * b.stated, _FEW_POSITIVES)
+    else:
+        titles = "Confidence", "Right"
+        bins = _joined(figures.reliability, lambda b: b.count, _FEW_LABELS)
+    rows = [(f"{b.lower:.3g} to {b.upper:.3g}", b.count, b.stated, b.observed) for b in bins]
+    return _gaps(*titles, rows) if len(rows) > 1 else None
 
 
 def classes(figures: Figures) -> Part:
@@ -137,7 +144,12 @@ def members(figures: Figures) -> Part:
 
 def reviews(figures: Figures) -> Part:
     rows = [
-        (reason.replace("_", " "), f"{r.reviewed:,}", percent(r.wrong_rate), span(r.mean_seconds))
+        (
+            "all held back" if reason == "any" else reason.replace("_", " "),
+            f"{r.reviewed:,}",
+            percent(r.wrong_rate),
+            span(r.mean_seconds),
+        )
         for reason, r in figures.reviews.items()
     ]
     return table(("Reason for review", "Reviewed", "Wrong", "Mean wait"), rows) if rows else None
@@ -196,18 +208,22 @@ def _cut(made: RenderableType, left_out: int, which: str) -> RenderableType:
     return Group(made, note) if left_out > 0 else made
 
 
-def _joined(bins: Sequence[Bin]) -> list[Bin]:
-    enough = max(30, sum(b.count for b in bins) / 50)
-    joined: list[Bin] = []
-    for b in bins:
-        if joined and (joined[-1].count < enough or len(joined) == _MOST_ROWS):
-            last = joined.pop()
-            n = last.count + b.count
-            stated = (last.count * last.stated + b.count * b.stated) / n
-            observed = (last.count * last.observed + b.count * b.observed) / n
-            b = Bin(last.lower, b.upper, n, stated, observed)
-        joined.append(b)
-    return joined
+def _joined(bins: Sequence[Bin], size: Callable[[Bin], float], enough: float) -> list[Bin]:
+    """Join the smallest bin to its smaller neighbour, until they are few and large enough."""
+    bins = list(bins)
+    while len(bins) > 1:
+        sizes = [size(b) for b in bins]
+        if min(sizes) >= enough and len(bins) <= _MOST_ROWS:
+            break
+        at = sizes.index(min(sizes))
+        if at == len(bins) - 1 or (at > 0 and sizes[at - 1] < sizes[at + 1]):
+            at -= 1
+        low, high = bins[at : at + 2]
+        n = low.count + high.count
+        stated = (low.count * low.stated + high.count * high.stated) / n
+        observed = (low.count * low.observed + high.count * high.observed) / n
+        bins[at : at + 2] = [Bin(low.lower, high.upper, n, stated, observed)]
+    return bins
 
 
 def _gaps(title: str, observed: str, rows: Sequence[tuple[str, int, float, float]]) -> Table:
