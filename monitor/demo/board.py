@@ -76,7 +76,7 @@ def _models(snapshot: Snapshot) -> Table:
                 _state(snapshot, model.name),
             )
         )
-    headers = ("Last 5 minutes", "Confidence", "Accuracy", "Error/floor", "Held", "Drift".ljust(22))
+    headers = ("Last 5 min", "Confidence", "Accuracy", "Error/floor", "Held", "Drift".ljust(22))
     made = table(headers, rows)
     made.columns[-1].justify = "left"
     return made
