@@ -34,10 +34,13 @@ class MemoryStore:
         self._purses: defaultdict[Purse, set[str]] = defaultdict(set)
         self._documents: dict[str, Document] = {}
         self._rebuild: Rebuild | None = None
+        #: The last load, for as long as no record has changed since.
+        self._current: Known | None = None
 
     def expire(self, now: float) -> None:
         """Do what Redis does as time passes."""
         while self._expiring_records and self._expiring_records[0][0] <= now:
+            self._current = None
             for id in heapq.heappop(self._expiring_records)[1]:
                 if self._record_expiry.get(id, math.inf) <= now:
                     del self._records[id], self._record_expiry[id]
@@ -49,7 +52,8 @@ class MemoryStore:
     async def load(self, ids: Sequence[str], position: Position | None = None) -> Known:
         self._check(position)
         records = self._records
-        return Known({id: found for id in ids if (found := records.get(id))}, self._catalog)
+        self._current = Known({id: r for id in ids if (r := records.get(id))}, self._catalog)
+        return self._current
 
     async def commit(self, change: Change, known: Known, position: Position | None = None) -> bool:
         self._check(position)
@@ -61,6 +65,7 @@ class MemoryStore:
         if others > (change.room or 0) or (records := self._merged(change, known)) is None:
             return False
         self._records.update(records)
+        self._current = None
         self._keep(list(records), change.now + change.horizon)
         for id, lifetime in change.kept_longer.items():
             self._keep([id] if id in records else [], change.now + lifetime)
@@ -142,6 +147,8 @@ class MemoryStore:
 
     def _merged(self, change: Change, known: Known) -> dict[str, bytes] | None:
         """The change's records, with what others have added meanwhile, or None if they collide."""
+        if known is self._current:
+            return change.records
         stored, loaded = self._records.get, known.records.get
         merged = dict(change.records)
         for id in [id for id in merged if stored(id) is not loaded(id)]:
