@@ -4,7 +4,7 @@
     python examples/digits_ensemble.py | monitor replay -
 
 Each request prints a prediction with every member's probabilities. Its label follows ten minutes
-later. Once the noise rises, the members disagree more and more requests are escalated.
+later. Once the noise rises, alerts on disagreement and on confidence fire and date the change.
 """
 
 import json

@@ -32,7 +32,8 @@ def read(file: File, blocks: Iterator[list[str]], source: Source) -> Iterator[Ch
     table = Table(file, header, source)
     for records in _records(chain([head[at + 1 :]], blocks), separator, line=at + 2):
         rows, lines, problems = _rectangular(records, header)
-        chunk = table.chunk(list(zip(*rows, strict=True)), lines) if rows else Chunk()
+        columns = {at: [row[at] for row in rows] for at in table.used}
+        chunk = table.chunk(columns, lines) if rows else Chunk()
         for line, refusal in problems.items():
             chunk.refuse((file.name, line), refusal)
         yield chunk

@@ -22,7 +22,7 @@ def read(file: File, source: Source) -> Iterator[Chunk]:
         table = Table(file, header, source)
         names = [header[at] for at in sorted(table.used)]
         for rows in parquet.iter_batches(BLOCK_ROWS, columns=names, use_threads=False):
-            columns = [_cells(rows[name]) if name in names else () for name in header]
+            columns = {at: _cells(rows[header[at]]) for at in table.used}
             first = file.lines_read + 1
             yield table.chunk(columns, range(first, first + len(rows)))
             file.lines_read += len(rows)

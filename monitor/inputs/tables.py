@@ -1,7 +1,7 @@
 """Turns a table's columns into events, a column at a time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -45,8 +45,8 @@ class Table:
             raise file.unreadable(f"{problem}. Its columns are {names}")
         file.ignored = [name for at, name in enumerate(header) if at not in self.used and name]
 
-    def chunk(self, columns: Sequence[Column], lines: Sequence[int]) -> Chunk:
-        """Events from columns in the header's order. A cell is text, or already has its type."""
+    def chunk(self, columns: Mapping[int, Column], lines: Sequence[int]) -> Chunk:
+        """Events from the `used` columns, by position. A cell is text, or already has its type."""
         problems: dict[int, Refusal] = {}
         values = {
             name: self._assemble(name, layout, columns, problems, whole=True)
@@ -105,7 +105,7 @@ class Table:
         self,
         name: str,
         layout: Layout,
-        columns: Sequence[Column],
+        columns: Mapping[int, Column],
         problems: dict[int, Refusal],
         whole: bool = False,
     ) -> Column:

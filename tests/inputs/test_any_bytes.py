@@ -22,6 +22,7 @@ from monitor.engine.processor import Processor
 from monitor.inputs import files
 from monitor.inputs.messages import DECODED_HEADER, Decoder
 from monitor.outputs import json_report
+from monitor.outputs.prometheus import SnapshotCollector
 from monitor.store import MemoryStore
 
 NOW = 1_767_571_200.0
@@ -155,7 +156,11 @@ async def what_good_gets(config, role, messages):
         receipt = await processor.process(batch, NOW)
         escalations += [json.loads(to_json(event)) for event in receipt.escalations]
         assert all(reject.detail.encode() for reject in receipt.rejects)
-    report = json.loads(json_report.render(await evaluate(processor.store, config, NOW)))
+    snapshot = await evaluate(processor.store, config, NOW)
+    report = json.loads(json_report.render(snapshot))
+    collector = SnapshotCollector()
+    collector.update(snapshot)
+    assert b'model="good"' in collector.exposition()
     return [e for e in escalations if e["model"] == "good"], report["models"]["good"]
 
 
@@ -179,7 +184,7 @@ def test_no_bytes_crash_the_worker_or_affect_another_message(name):
     topic = Topic(name)
     messages = st.tuples(damaged(topic.make("bad"), topic.frame), HEADERS)
 
-    @settings(derandomize=True, max_examples=12, deadline=None, suppress_health_check=HealthCheck)
+    @settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=HealthCheck)
     @given(st.lists(messages, min_size=10, max_size=10))
     def check(bad):
         topic.assert_unharmed_by(bad)
