@@ -5,7 +5,7 @@ together, in columns. `join.Request.verdict` takes every other request, by the s
 """
 
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +83,8 @@ class Pairs:
 
     def _compare(self, values: list[bytes], head: Any) -> Any:
         """Each label's value against its prediction: (correct, true class)."""
+        if not head["classes"].any():
+            return records.match_answers(values, head["answer"]), np.full(len(values), UNKNOWN)
         answer, classes, top, traits = (
             head[name].tolist() for name in ("answer", "classes", "top", "traits")
         )
@@ -91,7 +93,7 @@ class Pairs:
             tails = [entry[HEAD.itemsize :] for entry in self.predictions]
             names = map(records.names_in, tails, classes, traits)
         graded = map(cache(_grade), values, answer, classes, top, traits, names)
-        return np.fromiter(graded, dtype=(np.intp, 2), count=len(values)).T
+        return np.fromiter(chain.from_iterable(graded), np.intp).reshape(-1, 2).T
 
 
 def _grade(

@@ -7,12 +7,15 @@ and hashes of its model and version; the commit script reads no further than tha
 import struct
 from enum import IntFlag
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.pipeline.answers import Value, class_index, fingerprint
 from monitor.pipeline.streams import Stream, digest
 from monitor.pipeline.tables import MAX_CLASSWISE
+from monitor.stats.grid import Ints
 
 # Kinds. Their first byte is rare elsewhere, so a substring search rules most records out.
 BARE = b"\xfeP"  # a prediction without an outcome of its own
@@ -193,6 +196,13 @@ def grade(
     if truth is None:
         return UNKNOWN, UNKNOWN
     return int(truth == top), truth if classes <= MAX_CLASSWISE else UNKNOWN
+
+
+def match_answers(values: list[bytes], answers: NDArray[np.uint32]) -> Ints:
+    """`grade`'s `correct` for packed values, against predictions that have no vector."""
+    # After its first byte, a packed value is the text that `fingerprint` hashes.
+    prints = np.array([crc32(value[1:]) or 1 if value else 0 for value in values])
+    return np.where((prints > 0) & (answers > 0), prints == answers, UNKNOWN)
 
 
 def why_unusable(value: Value | None, classes: int) -> str:

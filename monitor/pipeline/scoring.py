@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from monitor.config import Settings
 from monitor.events import OUTPUT_FIELDS, Cause, Prediction, Refusal, Rows, seconds
 from monitor.pipeline import vectors
 from monitor.pipeline.answers import fingerprint, fingerprints, normal, places
+from monitor.pipeline.columns import columns_of, floats, number_rows
 from monitor.pipeline.records import HEAD, NO_PLACE, UNKNOWN, Trait, vector_dtype
 from monitor.pipeline.streams import Stream
 from monitor.pipeline.tables import MAX_CLASSWISE, MAX_TRACKED_MEMBERS, SIGNALS
@@ -43,7 +43,7 @@ class Scores:
         """Score `rows`, refusing any whose time is after `latest`."""
         self.events: Sequence[Any] = rows.events
         self.size = n = len(rows)
-        self._fields: set[str] = set().union(*self.events)
+        self._fields = columns_of(self.events)
         self.refused: dict[int, Refusal] = {}
         self.ids: list[str] = self._column("id")
         self.streams, self.stream = self._index_streams()
@@ -77,9 +77,7 @@ class Scores:
         return np.flatnonzero([value is not None for value in column]), values
 
     def _column(self, field: str) -> list[Any]:
-        if field not in self._fields:
-            return [None] * self.size
-        return list(map(dict.get, self.events, repeat(field)))
+        return self._fields.get(field) or [None] * self.size
 
     def refuse(self, rows: Ints | Sequence[int], cause: Cause, detail: str) -> None:
         for row in rows:
@@ -91,16 +89,11 @@ class Scores:
         return mask
 
     def _index_streams(self) -> tuple[list[Stream], Ints]:
-        """Numbers the streams in the order of their first rows."""
-        columns = [self._column(field) for field in Stream._fields]
-        spelt: defaultdict[Any, int] = defaultdict(count().__next__)
-        spellings = np.fromiter(map(spelt.__getitem__, zip(*columns, strict=True)), np.intp)
+        spellings, numbers = number_rows(*map(self._column, Stream._fields))
         # An empty name is the same as none.
-        index: defaultdict[Stream, int] = defaultdict(count().__next__)
-        merged = [
-            index[Stream(m, version or None, segment or None)] for m, version, segment in spelt
-        ]
-        numbers = np.array(merged, dtype=np.intp)[spellings]
+        meant = [Stream(m, version or None, segment or None) for m, version, segment in spellings]
+        index = {stream: number for number, stream in enumerate(dict.fromkeys(meant))}
+        numbers = np.array([index[stream] for stream in meant], dtype=np.intp)[numbers]
         for stream, number in index.items():
             if not stream.model:
                 self.refuse(np.flatnonzero(numbers == number), "schema", "model is empty")
@@ -108,9 +101,9 @@ class Scores:
 
     def _times(self, stamps: list[float], latest: float) -> Floats:
         rows, values = self.given("time")
-        time = _floats(stamps) if len(rows) < self.size else np.empty(self.size)
+        time = floats(stamps) if len(rows) < self.size else np.empty(self.size)
         if values:
-            time[rows] = own = _floats([v if type(v) is float else seconds(v) for v in values])
+            time[rows] = own = floats([v if type(v) is float else seconds(v) for v in values])
             self.head["traits"][rows] = Trait.TIMED
             for index in np.flatnonzero(~((own >= 0) & (own <= latest))):
                 self.refused[int(rows[index])] = time_refusal(own[index])
@@ -144,7 +137,7 @@ class Scores:
             )
 
     def _score_stated(self, rows: Ints, values: list[float]) -> None:
-        stated = _floats(values)
+        stated = floats(values)
         for index in np.flatnonzero(~((stated >= 0) & (stated <= 1 + SLACK))):
             detail = f"confidence {stated[index]:g} is not between 0 and 1"
             if 1 < stated[index] <= 100:
@@ -209,14 +202,14 @@ class Scores:
         self, field: str, rows: Ints, ensembles: list[list[Any]]
     ) -> dict[tuple[Any, Names], list[int]]:
         """Indices into `ensembles`, by their shape and their members' names."""
-        names = list(zip(self._classes(rows), self._names("member_names", rows), strict=True))
-        if names.count(names[0]) == len(names) and vectors.all_alike(ensembles):
-            shape = vectors.shape_of(field, ensembles[0], names[0][0])
-            return {(shape, names[0][1]): list(range(len(rows)))}
+        names, numbers = number_rows(self._classes(rows), self._names("member_names", rows))
+        if len(names) == 1 and vectors.all_alike(ensembles):
+            [(classes, member_names)] = names
+            shape = vectors.shape_of(field, ensembles[0], classes)
+            return {(shape, member_names): list(range(len(rows)))}
         groups: defaultdict[tuple[Any, Names], list[int]] = defaultdict(list)
-        for index, (members, (classes, member_names)) in enumerate(
-            zip(ensembles, names, strict=True)
-        ):
+        for index, (members, number) in enumerate(zip(ensembles, numbers.tolist(), strict=True)):
+            classes, member_names = names[number]
             try:
                 groups[vectors.shape_of(field, members, classes), member_names].append(index)
             except Refusal as refusal:
@@ -312,10 +305,6 @@ def time_refusal(time: float) -> Refusal:
     if time > 0:
         return Refusal("time", "time is too far in the future (see limits.future)")
     return Refusal("time", "time must be a moment from 1970 on")
-
-
-def _floats(values: list[float]) -> Floats:
-    return np.fromiter(values, np.float64, len(values))
 
 
 def _number_votes(votes: list[Any]) -> list[int]:

@@ -15,8 +15,10 @@ def outcome(batches):
 
 
 @pytest.mark.parametrize("labels_first", [False, True])
-def test_pairs_count_as_they_do_one_by_one(monkeypatch, labels_first):
-    events = mixed_traffic(seed=1, requests=300)
+@pytest.mark.parametrize("models", [{"llm", "votes"}, {"llm", "votes", "panel", "maps", "binary"}])
+def test_pairs_count_as_they_do_one_by_one(monkeypatch, labels_first, models):
+    traffic = mixed_traffic(seed=1, requests=300)
+    events = [event for event in traffic if "source" in event or event["model"] in models]
     labels = [event for event in events if "source" in event]
     batches = [[event for event in events if "source" not in event], labels]
     batches = batches[::-1] if labels_first else batches
@@ -31,7 +33,7 @@ def test_pairs_count_as_they_do_one_by_one(monkeypatch, labels_first):
     monkeypatch.setattr(join, "is_pair", lambda *pair: False)
     expected, expected_rejects = outcome(batches)
 
-    assert sum(answers) > 20
+    assert sum(answers) > 10
     assert differences(report, expected) == []
     assert rejects == expected_rejects
 
