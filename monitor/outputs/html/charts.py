@@ -1,4 +1,4 @@
-"""The charts of one window's figures. Each is None where it would have nothing to show."""
+"""The other charts of one window's figures. Each is None where it would have nothing to show."""
 
 import numpy as np
 
@@ -8,9 +8,7 @@ from monitor.outputs.html.plots import (
     GREEN,
     GREY,
     ORANGE,
-    RED,
     Chart,
-    Spec,
     axis,
     line,
     share_axis,
@@ -19,64 +17,11 @@ from monitor.outputs.html.plots import (
     values,
 )
 from monitor.outputs.terminal.words import percent
-from monitor.pipeline.figures import Bin, Figures
+from monitor.pipeline.figures import Figures
 from monitor.pipeline.tables import JOINT_BINS
 from monitor.stats import errors, risk
-from monitor.stats.curves import risk_coverage, wilson
-from monitor.stats.grid import Cells, Floats
-
-#: Below this share of positives, their diagram is logarithmic.
-_RARE = 0.1
-
-
-def reliability(
-    figures: Figures, baseline: Cells | None, recent: tuple[str, list[Bin]] | None, drifted: bool
-) -> Chart | None:
-    """The `recent` curve waits in the legend, unless the model has `drifted`."""
-    bins = figures.reliability
-    if not bins:
-        return None
-    traces = _diagram(bins, baseline)
-    if recent:
-        name, latest = recent
-        traces += [t | {"visible": drifted or "legendonly"} for t in _measured(latest, name, RED)]
-        bins = bins + latest if drifted else bins
-    left = min(each.lower for each in bins)
-    bottom = max(min(left, *(each.observed - 0.1 for each in bins)), 0)
-    layout = {
-        "xaxis": share_axis("Stated confidence", range=[left - 0.02, 1.02], anchor="y2"),
-        "yaxis": share_axis("Accuracy", range=[bottom - 0.03, 1.03], domain=[0.2, 1]),
-        "yaxis2": axis("Labels", domain=[0, 0.13], nticks=3, tickformat="~s"),
-    }
-    return Chart(
-        "reliability",
-        "Is the confidence true?",
-        "Points below the diagonal are overconfident. Whiskers are 95% intervals; hollow points "
-        "have few labels.",
-        {"data": [*traces, _counts(figures.reliability)], "layout": layout},
-    )
-
-
-def positives(figures: Figures, baseline: Cells | None) -> Chart | None:
-    found = figures.positives
-    if found is None:
-        return None
-    traces = _diagram(found.reliability, baseline)
-    scale: Spec = {"range": [-0.03, 1.03]}
-    if found.expected < _RARE * found.labelled:
-        lowest = max(min(each.stated for each in found.reliability), 1e-5) / 2
-        traces[0] |= {"x": [lowest, 1], "y": [lowest, 1]}
-        scale = {"type": "log", "range": [float(np.log10(lowest)), 0.05], "dtick": 1}
-    layout = {
-        "xaxis": share_axis("Stated probability of class 1", tickformat=".3~%", **scale),
-        "yaxis": share_axis("Was class 1", tickformat=".3~%", **scale),
-    }
-    return Chart(
-        "positives",
-        "Are the scores true?",
-        f"The scores add up to {found.expected:,.0f} positives, and there were {found.observed:,}.",
-        {"data": traces, "layout": layout},
-    )
+from monitor.stats.curves import risk_coverage
+from monitor.stats.grid import Cells
 
 
 def confidences(figures: Figures, bins: int) -> Chart | None:
@@ -200,54 +145,3 @@ def disagreement(figures: Figures, routing: Routing) -> Chart | None:
         f"Requests by disagreement and entropy: {shares}.",
         {"data": traces, "layout": layout},
     )
-
-
-def _diagram(bins: list[Bin], baseline: Cells | None) -> list[Spec]:
-    traces = [line("", [0, 1], [0, 1], GREY, "dot", showlegend=False, hoverinfo="skip")]
-    if baseline is not None and baseline.n.any():
-        n, stated, hits = (column[solid(baseline.n)] for column in baseline)
-        traces.append(line("Baseline", values(stated / n), hits / n, GREEN, "dash"))
-    return traces + _measured(bins, "Measured", BLUE)
-
-
-def _measured(bins: list[Bin], name: str, colour: str) -> list[Spec]:
-    """A line through the well-filled bins, and hollow points for the others."""
-    columns = np.array([(each.count, each.stated, each.observed) for each in bins]).T
-    full = solid(columns[0])
-    hollow = {"mode": "markers", "marker": {"symbol": "circle-open"}, "opacity": 0.55}
-    return [
-        _points(columns[:, full], name, colour),
-        _points(columns[:, ~full], name, colour) | hollow | {"showlegend": False},
-    ]
-
-
-def _points(columns: Floats, name: str, colour: str) -> Spec:
-    n, stated, observed = columns
-    low, high = wilson(observed, n)
-    whiskers = {
-        "array": values(high - observed),
-        "arrayminus": values(observed - low),
-        "color": tint(colour, 0.45),
-        "thickness": 1.5,
-        "width": 0,
-    }
-    return line(name, values(stated), observed, colour, mode="lines+markers") | {
-        "legendgroup": name,
-        "error_y": whiskers,
-        "customdata": list(zip(n.tolist(), values(low), values(high), strict=True)),
-        "hovertemplate": "Stated %{x:.2%}, measured %{y:.2%}<br>95%: %{customdata[1]:.1%} to "
-        "%{customdata[2]:.1%}, over %{customdata[0]:,} labels<extra></extra>",
-    }
-
-
-def _counts(bins: list[Bin]) -> Spec:
-    return {
-        "type": "bar",
-        "yaxis": "y2",
-        "x": values([(each.lower + each.upper) / 2 for each in bins]),
-        "y": [each.count for each in bins],
-        "width": values([(each.upper - each.lower) * 0.9 for each in bins]),
-        "marker": {"color": tint(GREY, 0.6)},
-        "showlegend": False,
-        "hovertemplate": "%{y:,} labels<extra></extra>",
-    }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.engine.snapshot import ModelView, Scope, Snapshot
 from monitor.engine.timeline import Timeline
-from monitor.outputs.html import charts, history
+from monitor.outputs.html import charts, diagrams, history
 from monitor.outputs.html.history import Incident
 from monitor.outputs.html.plots import Chart
 from monitor.outputs.verdict import LEVELS, Verdict, verdict
@@ -93,9 +93,9 @@ def _charts(snapshot: Snapshot, model: ModelView, drift: ModelDrift) -> list[Cha
     recent = _recent(model.whole) if snapshot.window == ALL else None
     drifted = any(alert["kind"] == CALIBRATION for alert in drift.firing)
     found = [
-        charts.reliability(figures, baseline.curve if baseline else None, recent, drifted),
+        diagrams.reliability(figures, baseline.curve if baseline else None, recent, drifted),
         charts.confidences(figures, settings.calibration.bins),
-        charts.positives(figures, baseline.positive_curve if baseline else None),
+        diagrams.positives(figures, baseline.positive_curve if baseline else None),
         charts.disagreement(figures, routing),
         charts.coverage(figures, routing),
         charts.utility(figures),

@@ -66,7 +66,7 @@ function show(main) {
 async function follow(seconds) {
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-    if (document.hidden || !getSelection().isCollapsed) continue;
+    if (document.hidden) continue;
     let main = null;
     try {
       const response = await fetch(location.href, {
