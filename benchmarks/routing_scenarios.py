@@ -111,10 +111,11 @@ class Sample(NamedTuple):
     alerts: int
 
 
-async def biased_labels(seed: int, hours: float = 10, requests: int = 1_000) -> Sample:
+async def biased_labels(seed: int, hours: float = 10, drop: float = 0.0) -> Sample:
     """Escalations and a 2% audit are reviewed; wrong answers get five times the feedback.
 
-    The model is overconfident, and doesn't change. Feedback comes sooner than a review.
+    The model is overconfident, and loses `drop` of its accuracy halfway. Feedback comes sooner
+    than a review.
     """
     rng = np.random.default_rng(seed)
     loop = Loop(
@@ -122,10 +123,10 @@ async def biased_labels(seed: int, hours: float = 10, requests: int = 1_000) -> 
         routing={"penalty": 3, "audit_rate": 0.02},
         baseline={"size": 500, "min_duration": 0},
     )
-    columns = []
-    for _ in range(round(hours * HOUR / loop.step)):
+    columns, requests, steps = [], 1_000, round(hours * HOUR / loop.step)
+    for index in range(steps):
         confidence = rng.beta(*SURE, requests)
-        right = rng.random(requests) < 0.95 * confidence
+        right = rng.random(requests) < (0.95 - drop * (index >= steps / 2)) * confidence
         served = await loop.serve(confidence, right)
         thumbs = served.answered & (rng.random(requests) < np.where(right, 0.02, 0.1))
         loop.label(served, thumbs, right, "feedback", MINUTE)

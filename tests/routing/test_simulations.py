@@ -43,6 +43,10 @@ def test_reviews_and_feedback_do_not_bias_the_figures():
     assert run.alerts == 0
 
 
+def test_the_audits_alone_still_show_a_real_drift():
+    assert asyncio.run(scenarios.biased_labels(1, hours=5, drop=0.25)).alerts > 0
+
+
 def test_the_budget_goes_to_the_costliest_requests():
     run = asyncio.run(scenarios.spending(0, hours=3))
     assert all(90 <= reviews <= 100 for reviews in run.reviews_by_hour)
