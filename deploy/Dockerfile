@@ -1,5 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t confidence-monitor:0.1.0 .
-FROM python:3.11-slim-bookworm AS build
+
+# With a compiler, because Faust has no wheel for ARM.
+FROM python:3.11-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY monitor monitor

@@ -37,8 +37,6 @@ services:
   demo:
     <<: *monitor
     command: [demo, --kafka, --config, /etc/monitor/monitor.toml]
-    # Without an init, a process that is number 1 ignores the signals that it doesn't handle.
-    init: true
     depends_on:
       worker: {condition: service_healthy}
 

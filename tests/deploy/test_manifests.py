@@ -14,7 +14,7 @@ import pytest
 
 from monitor.worker.service import DEADLINE
 from tests.deploy.support import DEPLOY, ROOT, RULES, compose, kustomized, mounted, read, run
-from tests.services import Kafka, Redis, Server, http_get, wait_for
+from tests.services import Kafka, Redis, Server, free_port, http_get, wait_for
 from tests.services.deployment import MONITOR
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -58,8 +58,18 @@ class Container(Server):
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    """These workers use the default topics and group, so they stay off the shared broker."""
-    with Kafka(tmp_path_factory.mktemp("kafka")) as server:
+    """Kafka with the Compose stack's settings, named as its image names them, on loopback."""
+    server = Kafka(tmp_path_factory.mktemp("kafka"))
+    ports = {"9092": free_port(), "19092": server.port, "19093": free_port()}
+    settings = {
+        name.removeprefix("KAFKA_").lower().replace("_", "."): re.sub(
+            r"[\w.]*:(\d+)\b", lambda address: f"127.0.0.1:{ports[address[1]]}", value
+        )
+        for name, value in compose()["kafka"]["environment"].items()
+        if name.startswith("KAFKA_") and name != "KAFKA_HEAP_OPTS"
+    }
+    server.properties = settings | {"log.dirs": server.folder / "data"}
+    with server:
         yield server
 
 
