@@ -138,6 +138,7 @@ class Join:
 
     def __init__(self, known: dict[str, bytes]) -> None:
         self._known = known
+        self._opened: dict[str, tuple[bytes, Request]] = {}
         #: The records that grew, whole.
         self.records: dict[str, bytes] = {}
         #: (entry, clock, sign, the sources it had before, *verdict)
@@ -197,7 +198,7 @@ class Join:
     def add_prediction(self, id: str, entry: bytes, clock: float) -> bytes | None:
         """Returns the entry whose own verdict is to be counted, or None if it isn't new."""
         record, head = self.record(id), records.head(entry)
-        request = Request(record)
+        request = self._open(id, record)
         rivals = [pair for pair in request.predictions if pair[0][OWNER] == entry[OWNER]]
         if rivals and head.traits & _CARRIED:
             return None
@@ -229,7 +230,7 @@ class Join:
     def add_label(self, id: str, entry: bytes) -> tuple[bool, str | None]:
         """Returns whether it is new, and why, if it met predictions and could score none."""
         record, label = self.record(id), records.unpack_label(entry)
-        request = Request(record)
+        request = self._open(id, record)
         if any(label.repeats(other) for other in request.labels):
             self.duplicates += 1
             return False, None
@@ -247,6 +248,13 @@ class Join:
             used |= new.unusable == old.unusable
             self._revise(pair[0], label.arrived, old, new)
         return True, None if used else records.why_unusable(label.value, met[0][1].classes)
+
+    def _open(self, id: str, record: bytes) -> Request:
+        """Parsed again only once it has grown, so a flood on one full id is refused quickly."""
+        opened = self._opened.get(id)
+        if opened is None or opened[0] is not record:
+            opened = self._opened[id] = record, Request(record)
+        return opened[1]
 
     def _revise(self, entry: bytes, clock: float, old: Verdict, new: Verdict) -> None:
         if old == new:

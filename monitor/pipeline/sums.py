@@ -88,7 +88,8 @@ class Sums:
         return Sums(self.layout, self.dense + other.dense)
 
     def total(self, table: Table) -> float:
-        return float(self[table].sum())
+        values = self[table]
+        return float(values[0] if len(values) == 1 else values.sum())
 
     def count(self, table: Table) -> int:
         return round(self.total(table))

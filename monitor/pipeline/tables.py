@@ -57,6 +57,11 @@ REASONS = tuple(str(reason.name).lower() for reason in Reason)
 RISKY = int(~(Reason.OVER_BUDGET | Reason.AUDIT))
 
 
+def name_check(fingerprints: Ints) -> Ints:
+    """Few enough bits that their sum stays exact."""
+    return fingerprints & 0xFFFF
+
+
 def disagreement_bin(disagreement: Floats) -> Ints:
     return np.ceil((disagreement - SLACK) * (DISAGREEMENT_BINS - 1)).astype(np.intp)
 
@@ -133,11 +138,15 @@ class Table(Enum):
     VECTOR_LENGTHS = 121, MAX_CLASSWISE + 1
     CLASSWISE = 122, MAX_CLASSWISE, True
     MULTICLASS = 123, MAX_MULTICLASS**2, True
+    CLASS_CHECK = 124, MAX_CLASSWISE  # Σ a hash of the name: shows if one place held several
 
     def __init__(self, number: int, size: int, per_bin: bool = False) -> None:
         self.number = number
         self._size = size
         self._per_bin = per_bin
+
+    # Tables are looked up all the time, and Enum's own hash is a Python call.
+    __hash__ = object.__hash__
 
     def size(self, bins: int) -> int:
         return self._size * bins if self._per_bin else self._size
