@@ -48,3 +48,17 @@ def test_durations(tmp_path, written):
 def test_a_bad_setting_is_named(tmp_path, text, words):
     with pytest.raises(SettingsError, match=words):
         load(tmp_path, text)
+
+
+def test_the_environment_reaches_names_with_capitals(tmp_path, monkeypatch):
+    monkeypatch.setenv("MONITOR_QUEUES__LEGAL__AUDIT_SHARE", "0.2")
+    monkeypatch.setenv("MONITOR_MODELS__M__SEGMENTS__EU__ROUTING__PENALTY", "7")
+    monkeypatch.setenv("MONITOR_LABELS", '{"mature_after": "1d"}')
+    monkeypatch.setenv("MONITOR_LABELS__DEFAULT", "true")
+    settings = load(
+        tmp_path, "queues.Legal.reviews_per_hour = 5\nmodels.m.segments.EU.routing.margin = 0.1"
+    )
+    queue, routing = settings.queue("Legal"), settings.for_model("m").routing_for("EU")
+    assert (queue.reviews_per_hour, queue.audit_share) == (5, 0.2)
+    assert (routing.penalty, routing.margin) == (7, 0.1)
+    assert settings.labels.default is True

@@ -1,11 +1,12 @@
 """All the settings, and how one model's own are found."""
 
 import json
+import re
 import tomllib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import (
@@ -35,6 +36,20 @@ def _listed(value: Any) -> Any:
     return json.loads(value) if value.startswith("[") else [v.strip() for v in value.split(",")]
 
 
+def _scalar(value: Any) -> Any:
+    """The environment has only text, for what a file would write as a number or a boolean."""
+    spelt = isinstance(value, str) and re.fullmatch(r"true|false|0|[1-9][0-9]{0,8}", value.lower())
+    return json.loads(value.lower()) if spelt else value
+
+
+T = TypeVar("T")
+
+
+def _spellings(name: str, named: dict[str, T]) -> list[T]:
+    """What the file says of a name, then what the environment says of it in lower case."""
+    return [named[key] for key in dict.fromkeys([name, name.lower()]) if key in named]
+
+
 Kept = Annotated[float, Field(ge=HOUR), BeforeValidator(duration)]
 
 
@@ -57,7 +72,7 @@ class Join(Section):
 
 class Labels(Section):
     trusted: Annotated[tuple[Source, ...], NoDecode, BeforeValidator(_listed)] = ("outcome",)
-    default: Answer | None = None
+    default: Annotated[Answer | None, BeforeValidator(_scalar)] = None
     mature_after: Span | None = None
 
 
@@ -170,7 +185,7 @@ class Settings(BaseSettings):
         return [rule for model in models for rule in (model.routing, *model.segments.values())]
 
     def queue(self, name: str) -> Queue:
-        return self.queues.get(name.lower()) or self.queues.get(name) or Queue()
+        return reduce(Queue.overridden_by, _spellings(name, self.queues), Queue())
 
     def replace(self, **sections: Any) -> "Settings":
         """A copy with some sections replaced. The environment isn't read again."""
@@ -182,8 +197,7 @@ class Settings(BaseSettings):
     def _by_model(self) -> dict[str | None, ModelSettings]:
         resolved: dict[str | None, ModelSettings] = {None: self._resolve([])}
         for name in self.models:
-            spellings = dict.fromkeys([name, name.lower()])
-            resolved[name] = self._resolve([self.models[s] for s in spellings if s in self.models])
+            resolved[name] = self._resolve(_spellings(name, self.models))
         return resolved
 
     def _resolve(self, layers: list[ModelOverrides]) -> ModelSettings:
@@ -195,10 +209,10 @@ class Settings(BaseSettings):
             labels = labels.overridden_by(layer.labels)
             baseline = baseline.overridden_by(layer.baseline)
             drift = drift.overridden_by(layer.drift)
-        segments: dict[str, Routing] = {}
-        for layer in layers:
-            for name, segment in layer.segments.items():
-                segments[name] = segments.get(name, routing).overridden_by(segment.routing)
+        segments = {name: routing for layer in layers for name in layer.segments}
+        for name in segments:
+            for segment in (s for layer in layers for s in _spellings(name, layer.segments)):
+                segments[name] = segments[name].overridden_by(segment.routing)
         kept = self.retention
         if wait := labels.mature_after:
             days = max(kept.days, _MATURE_HISTORY) + wait

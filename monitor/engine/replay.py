@@ -21,6 +21,9 @@ from monitor.store import MemoryStore
 _RENEW_ROWS = 200
 _RENEW_AFTER = 5 * MINUTE
 
+#: Without times the clock stands in 1970, and a label that has a time is not in its future.
+_ANY_DATE = 1e11
+
 
 class Replay:
     """Feed it batches whose stamps never go back, then ask for a snapshot."""
@@ -128,7 +131,7 @@ def _for_replay(settings: Settings, timed: bool) -> Settings:
     return settings.replace(
         join=Join.model_construct(horizon=math.inf),
         retention=Retention(minutes=math.inf, hours=math.inf, days=math.inf),
-        limits=settings.limits.model_copy(update={"retire_after": math.inf}),
+        limits=settings.limits.model_copy(update={"retire_after": math.inf, "future": _ANY_DATE}),
         baseline=settings.baseline.model_copy(update=at_once),
         models={
             name: model.model_copy(update={"baseline": model.baseline.model_copy(update=at_once)})

@@ -1,6 +1,6 @@
 """How answers, class names and labels are compared."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import cast
@@ -10,6 +10,7 @@ from zlib import crc32
 Value = int | str
 
 _LONGEST = 96
+_SAME_AS = {0: 1, crc32(b"true"): crc32(b"1"), crc32(b"false"): crc32(b"0")}
 _BINARY = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
@@ -27,8 +28,14 @@ def normal(answer: str | bool | int | float) -> Value:
 
 
 def fingerprint(answer: str | bool | int | float) -> int:
-    """32 bits, never 0, that are the same for 3 and "3", and for "Paris" and " paris"."""
-    return crc32(str(normal(answer)).encode(errors="replace")) or 1
+    """32 bits, never 0, that are the same for 1, "1" and true, and for "Paris" and " paris"."""
+    return hashed([str(normal(answer)).encode(errors="replace")])[0]
+
+
+def hashed(texts: Iterable[bytes]) -> list[int]:
+    """The fingerprints of texts that are in normal form."""
+    hashes = list(map(crc32, texts))
+    return list(map(_SAME_AS.get, hashes, hashes))
 
 
 def fingerprints(answers: list[str | bool | int | float]) -> list[int]:
@@ -36,7 +43,7 @@ def fingerprints(answers: list[str | bool | int | float]) -> list[int]:
     if set(map(type, answers)) == {str}:
         texts = list(map(str.casefold, map(str.strip, cast(list[str], answers))))
         if max(map(len, texts)) <= _LONGEST:
-            return [crc32(text.encode(errors="replace")) or 1 for text in texts]
+            return hashed([text.encode(errors="replace") for text in texts])
     return list(map(lru_cache(maxsize=None, typed=True)(fingerprint), answers))
 
 
@@ -52,7 +59,8 @@ def class_index(value: Value, k: int, names: Sequence[int], by_name_first: bool)
             return names.index(name)
     if isinstance(value, str):
         if k == 2 and value in _BINARY:
-            return _BINARY[value]
+            alike = (fingerprint(word) for word in _BINARY if _BINARY[word] == _BINARY[value])
+            return next((names.index(name) for name in alike if name in names), _BINARY[value])
         if names or not (value.isascii() and value.isdigit()):
             return None
         value = int(value)

@@ -59,7 +59,8 @@ def cover(since: float, until: float, now: float, retention: Retention) -> Cover
     """
     if since == -math.inf and until == math.inf:
         return Cover(since, until, [(TOTAL, 0)])
-    first = start = round_down(max(since, now - retention.days, 0), now, retention)
+    oldest = now - max(kept_for(retention).values())
+    first = start = round_down(max(since, oldest, 0), now, retention)
     parts = []
     while start < until and start <= now:
         smallest = finest_span(start, now, retention)

@@ -27,6 +27,7 @@ from monitor.pipeline.tables import (
     Reason,
     Table,
     disagreement_bin,
+    name_check,
 )
 from monitor.stats import errors, risk
 from monitor.stats.ensemble import is_uncertain
@@ -196,6 +197,8 @@ def _count_graded(tally: Tally, verdicts: Verdicts, rows: Ints) -> None:
     tally.add_cells(
         BY_CLASS, head["place"][placed].astype(np.intp), c[placed], z[placed], rows[placed]
     )
+    check = name_check(head["answer"][placed].astype(np.intp))
+    tally.add(Table.CLASS_CHECK, check, head["place"][placed].astype(np.intp), rows[placed])
 
 
 def _count_vectors(

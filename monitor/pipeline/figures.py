@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.config.settings import Calibration as Binning
+from monitor.pipeline.answers import fingerprint
 from monitor.pipeline.streams import Seen
 from monitor.pipeline.sums import Sums
 from monitor.pipeline.tables import (
@@ -15,6 +16,7 @@ from monitor.pipeline.tables import (
     GRADED,
     JOINT_BINS,
     LEVELS,
+    MAX_CLASSWISE,
     MAX_MULTICLASS,
     PENALTIES,
     POSITIVES,
@@ -22,6 +24,7 @@ from monitor.pipeline.tables import (
     SIGNALS,
     SOURCES,
     Table,
+    name_check,
 )
 from monitor.stats import errors, risk
 from monitor.stats.ensemble import DIAGNOSES
@@ -183,10 +186,7 @@ def figures(sums: Sums, mature: Sums, binning: Binning, names: Seen) -> Figures:
         penalties=_penalties(sums, mature),
         reliability=_reliability(*binned[binning.binning]),
         positives=_positives(mature.cells(POSITIVES)),
-        classes=[
-            ClassRow(_name(names.classes, place), round(n), stated / n, hits / n)
-            for place, n, stated, hits in _filled(*mature.cells(BY_CLASS))
-        ],
+        classes=_classes(mature, names.classes),
         members=_members(sums, names.members),
         reviews={
             (*REASONS, "any")[index]: Reviews(round(n), wrong / n, seconds / n)
@@ -302,6 +302,17 @@ def _positives(cells: Cells) -> Positives | None:
     if n <= 0:
         return None
     return Positives(round(n), expected, round(observed), _reliability(cells, POSITIVE.edges))
+
+
+def _classes(sums: Sums, names: tuple[str, ...]) -> list[ClassRow]:
+    """Where events list different classes, a place can mix several. It is then left out."""
+    prints = np.array([*map(fingerprint, names), *[0] * (MAX_CLASSWISE - len(names))])
+    pure = sums[Table.CLASS_CHECK] == sums[Table.CLASS_N] * name_check(prints)
+    return [
+        ClassRow(_name(names, place), round(n), stated / n, hits / n)
+        for place, n, stated, hits in _filled(*sums.cells(BY_CLASS))
+        if pure[place]
+    ]
 
 
 def _members(sums: Sums, names: tuple[str, ...]) -> list[Member]:

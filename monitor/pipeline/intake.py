@@ -67,7 +67,7 @@ class Intake:
         for row in np.flatnonzero(wanted[: self.arrived]).tolist():
             id, index = scores.ids[row], scores.stream[row]
             stream = scores.streams[index]
-            if not records.holds(known.get(id, b""), stream):
+            if not records.holds(known.get(id, b""), stream, carried=False):
                 pool, loss = Pool.of(routes.rules[index]), float(routes.expected_loss[row])
                 found.append(
                     Candidate(row, pool, event_id(id, stream), loss, float(self.clock[row]))
@@ -87,7 +87,8 @@ class Intake:
                     self.rejects.append(Reject(origin, "label", "prediction.id differs from id"))
                     continue
                 row = len(predictions)
-                predictions.append(carried, origin, stamp)
+                # Whether an outcome inside it was ever counted can't be known, so none is undone.
+                predictions.append({**carried, "label": None, "correct": None}, origin, stamp)
             self.labels.append((event["id"], label, origin, row))
 
     def _entry(self, event: Label, stamp: float) -> bytes:
@@ -134,7 +135,7 @@ def _note_outcomes(scores: Scores) -> None:
             rows = np.flatnonzero((scores.stream == index) & (head["kind"] == records.BARE))
             _grade(scores, rows, [normal(default)] * len(rows))
             if isinstance(default, bool):
-                head["correct"][rows[head["classes"][rows] == 0]] = default
+                head["correct"][np.intersect1d(rows, scores.given("confidence")[0])] = default
             graded = rows[head["correct"][rows] != UNKNOWN]
             head["traits"][graded] |= np.uint8(Trait.DEFAULTED)
 

@@ -7,12 +7,11 @@ and hashes of its model and version; the commit script reads no further than tha
 import struct
 from enum import IntFlag
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.pipeline.answers import Value, class_index, fingerprint
+from monitor.pipeline.answers import Value, class_index, fingerprint, hashed
 from monitor.pipeline.streams import Stream, digest
 from monitor.pipeline.tables import MAX_CLASSWISE
 from monitor.stats.grid import Ints
@@ -33,7 +32,7 @@ UNKNOWN = -1
 
 class Trait(IntFlag):
     NAMED = 1  # its classes have names
-    UNORDERED = 2  # those came as the keys of a map
+    UNORDERED = 2  # a number is first tried as a name: they came as keys of a map, or with votes
     TIMED = 4  # `time` is the event's own
     DEFAULTED = 8  # its outcome is `labels.default`, standing in until a label comes
     CARRIED = 16  # it came inside a label
@@ -189,7 +188,8 @@ def grade(
     value: Value, answer: int, classes: int, top: int, traits: int, names: bytes
 ) -> tuple[int, int]:
     """(correct, true class) of a prediction under a label. Either may be UNKNOWN."""
-    if not classes or (traits & _NAMED and not names and isinstance(value, str)):
+    by_name = isinstance(value, str) or traits & _UNORDERED
+    if not classes or (traits & _NAMED and not names and by_name):
         return (int(fingerprint(value) == answer) if answer else UNKNOWN), UNKNOWN
     prints = struct.unpack(f"<{classes}I", names) if names else ()
     truth = class_index(value, classes, prints, bool(traits & _UNORDERED))
@@ -201,8 +201,8 @@ def grade(
 def match_answers(values: list[bytes], answers: NDArray[np.uint32]) -> Ints:
     """`grade`'s `correct` for packed values, against predictions that have no vector."""
     # After its first byte, a packed value is the text that `fingerprint` hashes.
-    prints = np.array([crc32(value[1:]) or 1 if value else 0 for value in values])
-    return np.where((prints > 0) & (answers > 0), prints == answers, UNKNOWN)
+    prints, given = hashed([value[1:] for value in values]), np.fromiter(map(bool, values), bool)
+    return np.where(given & (answers > 0), answers == prints, UNKNOWN)
 
 
 def why_unusable(value: Value | None, classes: int) -> str:
@@ -211,10 +211,11 @@ def why_unusable(value: Value | None, classes: int) -> str:
     return "the prediction has no `answer` to compare `label` with: send `answer`, or `correct`"
 
 
-def holds(record: bytes, stream: Stream) -> bool:
-    """Whether a record has a prediction by this model and version."""
+def holds(record: bytes, stream: Stream, carried: bool = True) -> bool:
+    """Whether a record has a prediction by this model and version, if only a `carried` one."""
     owner = struct.pack("<II", name_hash(stream.model), name_hash(stream.version))
-    return any(entry[OWNER] == owner and entry[:2] != LABEL for entry in entries(record))
+    own = [entry for entry in entries(record) if entry[OWNER] == owner and entry[:2] != LABEL]
+    return any(carried or not entry[TRAITS] & Trait.CARRIED for entry in own)
 
 
 def collide(seen: bytes, added: bytes, mine: bytes) -> bool:

@@ -14,6 +14,9 @@ from monitor.stats import risk
 from monitor.stats.ensemble import diagnose
 from monitor.stats.grid import SLACK, Bools, Floats, Ints
 
+#: A larger λ is taken as infinite: one such loss would swamp the precision of a sum for ever.
+MAX_PENALTY = 1e9
+
 
 @dataclass(frozen=True)
 class Routes:
@@ -95,7 +98,7 @@ def _penalties(scores: Scores, rules: list[Routing], penalty: Floats) -> Floats:
             penalty[gave & (scores.stream == index)] = cost
     rows, own = scores.given("penalty")
     penalty[rows] = own
-    return penalty
+    return np.where(penalty > MAX_PENALTY, np.inf, penalty)
 
 
 def _audited(ids: list[str], rate: Floats) -> Bools:

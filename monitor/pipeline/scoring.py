@@ -10,8 +10,8 @@ import numpy as np
 
 from monitor.config import Settings
 from monitor.events import OUTPUT_FIELDS, Cause, Prediction, Refusal, Rows, seconds
-from monitor.pipeline import vectors
-from monitor.pipeline.answers import fingerprint, fingerprints, normal, places
+from monitor.pipeline import vectors, voting
+from monitor.pipeline.answers import fingerprint, fingerprints, places
 from monitor.pipeline.columns import columns_of, floats, number_rows
 from monitor.pipeline.records import HEAD, NO_PLACE, UNKNOWN, Trait, vector_dtype
 from monitor.pipeline.streams import Stream
@@ -165,24 +165,32 @@ class Scores:
                 self.class_names[int(self.stream[row])] = names
 
     def _score_votes(self, rows: list[int], ballots: list[list[Any]]) -> None:
-        groups: defaultdict[tuple[int, Names], list[int]] = defaultdict(list)
-        for row, votes, names in zip(rows, ballots, self._names("member_names", rows), strict=True):
+        groups: defaultdict[tuple[int, Names, Names, bool], dict[int, list[int]]] = defaultdict(
+            dict
+        )
+        columns = rows, ballots, self._classes(rows), self._names("member_names", rows)
+        for row, votes, names, member_names in zip(*columns, strict=True):
             if votes.count(None) == len(votes):
                 self.refuse([row], "probability", "no member voted")
+                continue
+            by_class = voting.by_class(votes, names)
+            key = len(votes), names, member_names, by_class is not None
+            groups[key][row] = by_class or voting.numbered(votes)
+        for (voters, names, member_names, listed), group in groups.items():
+            cast, codes = np.array(list(group)), np.array(list(group.values()))
+            signals = vote_signals(codes, len(names) if names and listed else 0)
+            if names and listed:
+                self._note_vector(
+                    cast, signals, vectors.Shape(list, voters, len(names), names, True, False)
+                )
             else:
-                groups[len(votes), names].append(row)
-        for (voters, member_names), group in groups.items():
-            cast = [self.events[row]["votes"] for row in group]
-            codes = np.array([_number_votes(votes) for votes in cast])
-            signals = vote_signals(codes)
-            winners = (codes == signals.answer[:, None]).argmax(axis=1).tolist()
-            self._score_answers(group, [votes[i] for votes, i in zip(cast, winners, strict=True)])
+                winners = zip(group, (codes == signals.answer[:, None]).argmax(axis=1), strict=True)
+                self._score_answers(cast, [self.events[row]["votes"][i] for row, i in winners])
             # Where the classes aren't listed, the most there could have been is one a vote.
-            classes = np.array([len(names) if names else voters for names in self._classes(group)])
-            self._note_signals(np.array(group), signals, classes, ensemble=True)
-            self._note_members(
-                np.array(group), signals, codes >= 0, member_names, signals.member_confidences
+            self._note_signals(
+                cast, signals, np.array(len(names) if names else voters), ensemble=True
             )
+            self._note_members(cast, signals, codes >= 0, member_names, signals.member_confidences)
 
     def _score_vectors(self, field: str, all_rows: Ints, values: list[Any]) -> None:
         ensembles = values if field == "members" else [[value] for value in values]
@@ -255,7 +263,7 @@ class Scores:
             head["answer"][rows] = prints[top]
             head["traits"][rows] |= np.uint8(Trait.NAMED | Trait.UNORDERED * shape.unordered)
         else:
-            self.answers[rows] = top.astype(object)
+            self.answers[rows], head["answer"][rows] = top.astype(object), 0
         if shape.classes > MAX_CLASSWISE:
             return
         kept = np.empty(len(rows), dtype=vector_dtype(shape.classes, bool(names)))
@@ -305,16 +313,6 @@ def time_refusal(time: float) -> Refusal:
     if time > 0:
         return Refusal("time", "time is too far in the future (see limits.future)")
     return Refusal("time", "time must be a moment from 1970 on")
-
-
-def _number_votes(votes: list[Any]) -> list[int]:
-    """Number the distinct answers from 0, and give a missing vote −1."""
-    answers: dict[str, int] = {}
-    numbers = {
-        vote: -1 if vote is None else answers.setdefault(str(normal(vote)), len(answers))
-        for vote in dict.fromkeys(votes)
-    }
-    return [numbers[vote] for vote in votes]
 
 
 def _chunks(items: list[int], size: int) -> Iterator[list[int]]:

@@ -120,9 +120,7 @@ class _Step:
             head[name] = np.array(hashes)[scores.stream]
         head["stream"] = np.array(self.numbers, dtype=np.int64)[scores.stream]
         head["time"] = scores.time
-        head["penalty"] = np.where(
-            routes.penalty > np.finfo(np.float32).max, np.inf, routes.penalty
-        )
+        head["penalty"] = routes.penalty
         # In shadow nobody is asked to audit, so a label that comes anyway is no fair sample.
         head["reasons"] = np.where(self.shadow, self.reasons & ~int(Reason.AUDIT), self.reasons)
         head["stated_level"], head["calibrated_level"] = (
@@ -184,11 +182,19 @@ class _Step:
             if wait and not self.head["traits"][row] & Trait.TIMED:
                 self.refused[row] = Refusal("time", "time is needed, to find the request's bucket")
                 return False
+            if self._before_first(row):
+                return True
             self._add_prediction(row)
         if wait and row not in self.refused:
             # So that a repeat or a correction, weeks later, still finds this label.
             self.change.kept_longer[id] = wait
         return row not in self.refused
+
+    def _before_first(self, row: int) -> bool:
+        """Whether a default can't have been counted for a row. Its label then waits, like any."""
+        seen = self.known.catalog.get(self.placed[self.scores.stream[row]])
+        first = seen.first if seen else math.inf
+        return bool(self.head["traits"][row] & Trait.DEFAULTED and self.scores.time[row] < first)
 
     def _touch_streams(self, carried: Ints) -> None:
         """Keep the catalog's first and last sightings, and its names, up to date."""

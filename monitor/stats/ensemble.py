@@ -82,10 +82,10 @@ def ensemble_signals(
     )
 
 
-def vote_signals(votes: ArrayLike) -> Signals:
+def vote_signals(votes: ArrayLike, classes: int = 0) -> Signals:
     """Score hard votes shaped (requests, members): class numbers, or −1 for no vote.
 
-    A tie goes to the class voted for first.
+    A tie goes to the class voted for first. `mean` has at least `classes` columns.
 
     >>> s = vote_signals([[2, 0, 0, 2, -1]])
     >>> s.answer.tolist(), s.confidence.tolist(), s.disagreement.tolist()
@@ -95,7 +95,7 @@ def vote_signals(votes: ArrayLike) -> Signals:
     if cast.ndim != 2:
         raise ValueError(f"votes must be shaped (requests, members), not {cast.shape}")
     present, rows = cast >= 0, np.arange(len(cast))
-    counts = _count(np.maximum(cast, 0), present, int(cast.max(initial=0)) + 1)
+    counts = _count(np.maximum(cast, 0), present, max(int(cast.max(initial=0)) + 1, classes))
     shares = counts / counts.sum(axis=1, keepdims=True)
     support = np.where(present, np.take_along_axis(counts, np.maximum(cast, 0), axis=1), 0)
     answer = cast[rows, support.argmax(axis=1)]

@@ -87,3 +87,11 @@ def test_a_failure_is_one_clear_line(arguments, input, words):
     result = run(*arguments, input=input)
     assert result.exit_code == 1
     assert words in result.stderr.splitlines()[-1]
+
+
+def test_a_timed_label_joins_an_untimed_prediction():
+    rows = '{"id": 1, "model": "m", "confidence": 0.9}\n'
+    rows += '{"id": 1, "correct": true, "time": "2026-01-01"}'
+    assert (
+        json.loads(run("replay", "--json", "-", input=rows).stdout)["models"]["m"]["labelled"] == 1
+    )

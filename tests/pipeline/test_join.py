@@ -136,3 +136,41 @@ def test_wide_vectors_are_graded_without_being_kept():
     model = monitor.model()
     assert (model["labelled"], model["accuracy"]) == (4, 0.5)
     assert model["calibration"]["truthful_classwise"] is None
+
+
+@pytest.mark.parametrize(
+    ("output", "label"),
+    [
+        ({"votes": [1, 1, 0], "classes": ["cat", "dog"]}, "dog"),
+        ({"votes": ["Dog", "dog", "cat"], "classes": ["cat", "dog", "emu"]}, 1),
+        ({"votes": ["yak", "yak", "cat"], "classes": ["cat", "dog"]}, "yak"),
+        ({"votes": [2, 2, 1], "classes": ["1", "2", "3"]}, 2),
+        ({"votes": [1, 1, 0]}, True),
+        ({"probs": [0.9, 0.1], "classes": ["yes", "no"]}, True),
+        ({"probs": {str(n): float(n == 5) for n in range(1, 102)}}, 5),
+    ],
+)
+def test_a_right_answer_is_right_however_it_is_spelt(output, label):
+    prediction = {"model": "m", **output}
+    monitor = Monitor().take({"id": 1, **prediction, "label": label}, {"id": 2, **prediction})
+    model = monitor.take({"id": 2, "label": label}).model()
+    assert (model["labelled"], model["accuracy"]) == (2, 1)
+
+
+def test_an_outcome_inside_a_carried_prediction_is_not_taken_back():
+    label = {"id": 1, "correct": True, "prediction": stated(1, correct=False)}
+    model = Monitor().take(label).model()
+    assert (model["labelled"], model["accuracy"]) == (1, 1)
+
+
+def test_figures_by_class_never_mix_two_classes():
+    monitor = Monitor().take(
+        {"id": 1, "model": "m", "version": "1", "probs": {"cat": 0, "dog": 1}, "label": "dog"},
+        {"id": 2, "model": "m", "version": "2", "probs": {"ant": 0, "cat": 1}, "label": "cat"},
+    )
+    model = monitor.model()
+    assert model["classes"] == []
+    assert [version["classes"][0]["name"] for version in model["versions"].values()] == [
+        "dog",
+        "cat",
+    ]

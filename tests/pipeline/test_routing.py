@@ -87,8 +87,10 @@ def test_the_table_by_penalty_agrees_with_routing_at_each_penalty():
         assert row["utility_always_answer"] == pytest.approx(decisions["utility_always_answer"])
 
 
-def test_an_infinite_loss_is_absent_from_the_report_and_can_be_corrected():
-    monitor = Monitor(routing={"penalty": math.inf}).take(stated(1, correct=False))
+@pytest.mark.parametrize("penalty", [math.inf, 1e308, 1e18])
+def test_an_infinite_loss_is_absent_from_the_report_and_can_be_corrected(penalty):
+    monitor = Monitor().take(stated(1, 1.0, correct=False, penalty=penalty))
+    assert monitor.model()["decisions"]["utility"] == 0
     assert monitor.model()["decisions"]["utility_always_answer"] is None
     monitor.take({"id": 1, "correct": True, "source": "review"})
     assert monitor.model()["decisions"]["utility_always_answer"] == 1

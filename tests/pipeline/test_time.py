@@ -1,4 +1,3 @@
-import math
 from itertools import pairwise, permutations
 
 import pytest
@@ -100,8 +99,10 @@ def test_a_default_is_replaced_once_whichever_comes_first():
         assert (model["labelled"], model["accuracy"]) == (2, 0.5)
 
 
-def test_positives_from_before_monitoring_began_are_left_out():
-    monitor = Monitor(**FRAUD).take({"id": 0, "label": 1, "prediction": payment(0, NOW - 3 * DAY)})
-    assert monitor.model()["labelled"] == 0
-    monitor.take(payment(1)).now += 11 * DAY
-    assert monitor.model(window=Window(math.inf))["positives"]["observed"] == 0
+@pytest.mark.parametrize("days", [11, 30])
+def test_positives_from_before_monitoring_began_are_left_out(days):
+    monitor = Monitor(**FRAUD).take(payment(9))
+    monitor.take(*({"id": n, "label": 1, "prediction": payment(n, NOW - HOUR)} for n in range(3)))
+    monitor.now += days * DAY
+    model = monitor.model()
+    assert (model["labelled"], model["accuracy"]) == (1, 1)
