@@ -134,7 +134,7 @@ def fit(
     found = {m: b for m, b in asyncio.run(_fit(files, settings)).items() if model in (None, m)}
     if not found:
         whose = "no model has" if model is None else f"{model} doesn't have"
-        fail(f"{whose} the {FEWEST_LABELS} trusted labels that a baseline needs")
+        fail(f"{whose} the {FEWEST_LABELS} trusted, mature labels that a baseline needs")
     if output and len(found) > 1:
         fail(f"a baseline file holds one model, so choose with --model: {', '.join(found)}")
     for name, baselines in found.items():
@@ -155,7 +155,7 @@ async def _fit(files: list[str], settings: "Settings") -> "dict[str, dict[Key, B
         replay = Replay(settings, batches.timed, report, escalates=False)
         for batch in batches:
             await replay.feed(batch)
-    return await fitted(replay.store, settings, time.time())
+    return await fitted(replay, batches.timed, time.time())
 
 
 def _install(settings: "Settings", model: str, baselines: "Mapping[Key, Baseline]") -> None:

@@ -2,30 +2,35 @@
 
 from collections import defaultdict
 
-from monitor.config import Settings
-from monitor.pipeline.buckets import TOTAL, Bucket
-from monitor.pipeline.sums import layout
+from monitor.engine.replay import Replay
+from monitor.engine.windows import ModelReader, Window
+from monitor.pipeline.buckets import ALL
 from monitor.pipeline.watch import rows
 from monitor.pipeline.watch.baselines import CALIBRATION, Baseline
 from monitor.pipeline.watch.edits import Key
 from monitor.pipeline.watch.exchange import given
-from monitor.store import Store
+from monitor.stats.grid import Floats
 
 #: With fewer labels than this, a model or segment is better off learning from live traffic.
 FEWEST_LABELS = 100
 
 
-async def fitted(store: Store, settings: Settings, now: float) -> dict[str, dict[Key, Baseline]]:
-    """By model: a baseline for the whole and for each segment, from all the labels in `store`."""
-    streams = list(await store.catalog())
-    totals = await store.read([Bucket(stream.number, TOTAL, 0) for stream in streams])
-    packed: defaultdict[tuple[str, str | None], list[bytes]] = defaultdict(list)
-    for (model, _, segment), total in zip(streams, totals, strict=True):
-        for part in dict.fromkeys([None, segment]):
-            packed[model, part].append(total)
-    sums = rows.project(layout(settings.calibration.bins), [b"".join(p) for p in packed.values()])
+async def fitted(replay: Replay, timed: bool, now: float) -> dict[str, dict[Key, Baseline]]:
+    """By model: a baseline for the whole and for each segment, from the labels in its report.
+
+    So they are the mature ones, unless the data had no times to mature by.
+    """
+    totals: dict[tuple[str, str | None], Floats] = {}
+    for stream, seen in (await replay.store.catalog()).items():
+        reader = ModelReader(
+            replay.store, replay.settings, stream.model, {ALL: Window()}, replay.now
+        )
+        window = (await reader.read(stream, seen))[ALL]
+        sums = rows.labelled_in(window.mature if timed else window.sums)
+        for segment in dict.fromkeys([None, stream.segment]):
+            totals[stream.model, segment] = totals.get((stream.model, segment), 0) + sums
     found: defaultdict[str, dict[Key, Baseline]] = defaultdict(dict)
-    for (model, segment), row in zip(packed, sums, strict=True):
-        if rows.label_count(row) >= FEWEST_LABELS:
-            found[model][segment, CALIBRATION] = given(rows.labelled(row), "fitted", now)
+    for (model, segment), sums in totals.items():
+        if (baseline := given(sums, "fitted", now)).n >= FEWEST_LABELS:
+            found[model][segment, CALIBRATION] = baseline
     return dict(found)

@@ -20,7 +20,7 @@ _CALM = 0.3
 #: A shift that has shrunk below this share of its size, or of the minimum effect, has ended.
 _ENDED = 0.4
 #: The log likelihood ratio at which an end is believed.
-_RECOVERED = 6.0
+_RECOVERED = 10.0
 #: After an end, this many looks must bring no new shift before the alarm stops.
 _PROBATION = 10
 

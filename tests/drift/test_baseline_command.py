@@ -117,6 +117,17 @@ def test_a_fitted_baseline_tests_the_first_live_labels(work, tmp_path):
     assert [alert["kind"] for alert in work(predictions(1_000, 0.2))] == ["calibration_drift"]
 
 
+def test_fit_leaves_out_requests_whose_labels_are_not_mature(tmp_path, monkeypatch):
+    monkeypatch.setenv("MONITOR_LABELS__DEFAULT", "0")
+    monkeypatch.setenv("MONITOR_LABELS__MATURE_AFTER", "59m")
+    path, output = tmp_path / "validation.csv", tmp_path / "fitted.json"
+    lines = [f"{i},m,0.01,{1_767_225_600 + 60 * i}" for i in range(300)]
+    path.write_text("\n".join(["id,model,probability,time", *lines]))
+    baseline("fit", path, "--output", output)
+    [entry] = json.loads(output.read_text())["baselines"]
+    assert [band["labels"] for band in entry["positive"]] == [240]
+
+
 def one_band(**changed):
     band = {"up_to": 0.9, "labels": 10, "stated": 0.88, "observed": 0.8, **changed}
     entry = {"kind": "calibration_drift", "segment": None, "confidence": [band]}

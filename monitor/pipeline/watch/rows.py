@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from monitor.pipeline.sums import ROW, Layout
+from monitor.pipeline.sums import ROW, Layout, Sums
 from monitor.pipeline.tables import DISAGREEMENT_BINS, GRADED, POSITIVES, Table
 from monitor.stats.drift_curve import CONFIDENCE_BANDS, POSITIVE_BANDS
 from monitor.stats.drift_shifts import ShareShifts
@@ -81,6 +81,11 @@ def prediction_count(rows: Floats) -> Floats:
 
 def labelled(row: Floats) -> Floats:
     return row[_LABELLED].reshape(3, BANDS)
+
+
+def labelled_in(sums: Sums) -> Floats:
+    """As `labelled`, from sums that are already unpacked."""
+    return labelled(np.bincount(_columns(sums.layout), sums.dense, WIDTH).astype(np.float64))
 
 
 def label_times(row: Floats) -> float:
