@@ -1,5 +1,6 @@
 import argparse
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ def main():
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--times", type=int, default=3, help="how often each fault strikes")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are ended
     folder = Path(tempfile.mkdtemp(prefix="monitor-chaos-"))
     print(f"Logs are in {folder}, and are kept if the run fails.", flush=True)
     totals = run(folder, options.seed, options.events, options.times)

@@ -1,7 +1,7 @@
 """What must hold after the faults."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 from aiokafka import TopicPartition
@@ -36,23 +36,35 @@ def against_replay(deployment, events, checkpoints):
     due_file = deployment.folder / "due.jsonl"
     replay = deployment.run("replay", events, "--json", "--escalations", due_file)
     expected, report = json.loads(replay.stdout), deployment.report()
-    wrong = [
-        line for part in ("events", "models") for line in differences(expected[part], report[part])
-    ]
-    assert not wrong, "the figures differ from replay's:\n" + "\n".join(wrong[:20])
-
+    figures = {part: _timeless(expected[part]) for part in ("events", "models")}
     due = {json.loads(line)["event_id"] for line in due_file.read_text().splitlines()}
     records = deployment.kafka.read(deployment.topics["escalations"])
-    copies = Counter(json.loads(record.value)["event_id"] for record in records)
+    sent = {json.loads(record.value)["event_id"] for record in records}
+    letters = {letter.key for letter in deployment.kafka.read(deployment.topics["dead_letters"])}
+    wrong = {
+        "figures that differ from replay's": list(differences(figures, report)),
+        "escalations never sent": list(due - sent),
+        "escalations that were not due": list(sent - due),
+        "escalations that were old work": _old_work(deployment, records, checkpoints),
+    }
+    lines = [f"{len(found)} {what}: {found[:10]}" for what, found in wrong.items() if found]
+    assert not lines, "\n".join(lines)
     assert due, "the traffic should hold escalations"
-    assert not due - set(copies), f"{len(due - set(copies))} escalations were never sent"
-    assert not set(copies) - due, f"{len(set(copies) - due)} escalations were not due"
-    old = _old_work(deployment, records, checkpoints)
-    assert not old, f"{len(old)} escalations were old work, such as {old[0]}"
+    assert len(letters) == report["events"]["rejected"]
+    return {"escalations due": len(due), "sent twice": len(records) - len(due)}
 
-    letters = deployment.kafka.read(deployment.topics["dead_letters"])
-    assert len({letter.key for letter in letters}) == report["events"]["rejected"]
-    return {"escalations due": len(due), "copies": len(records) - len(due)}
+
+def _timeless(figures):
+    """All but drift and the calibrated what-ifs, which depend on when events arrived."""
+    if isinstance(figures, list):
+        return [_timeless(item) for item in figures]
+    if not isinstance(figures, dict):
+        return figures
+    return {
+        key: _timeless(value)
+        for key, value in figures.items()
+        if key != "drift" and not key.endswith("_calibrated")
+    }
 
 
 def _old_work(deployment, escalations, checkpoints):

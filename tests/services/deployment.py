@@ -89,7 +89,7 @@ class Deployment:
             return all(committed.get(partition, 0) >= end for partition, end in ends.items())
 
         try:
-            wait_for(done, "the workers to catch up", timeout, every=0.3)
+            wait_for(done, "the workers to catch up", timeout, every=0.5)
         except TimeoutError as error:
             for worker in self.workers:
                 error.add_note(f"{worker.folder.name}:\n{worker.log[-3000:]}")
