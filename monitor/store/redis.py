@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha1
 from importlib.resources import files
+from itertools import repeat
 from typing import Any, Self
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -197,7 +198,7 @@ class RedisStore:
             **self._stamp,
             "ids": list(change.records),
             "records": list(change.records.values()),
-            "lengths": [len(seen.get(id, b"")) for id in change.records] if seen else [],
+            "lengths": list(map(len, map(seen.get, change.records, repeat(b"")))) if seen else [],
             "horizon": _milliseconds(change.horizon),
             "kept_longer": {id: _milliseconds(kept) for id, kept in change.kept_longer.items()},
             "buckets": names,
