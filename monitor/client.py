@@ -21,7 +21,7 @@ from monitor.inputs.messages import Decoder
 from monitor.pipeline.escalations import escalations
 from monitor.pipeline.policy import Policy
 from monitor.pipeline.routing import route
-from monitor.pipeline.scoring import Scores
+from monitor.pipeline.scoring import score
 
 __all__ = ["Decision", "Policy", "Refusal", "decide", "fetch_policy"]
 
@@ -63,7 +63,7 @@ def decide(policy: Policy | Mapping[str, Any], prediction: Mapping[str, Any]) ->
         policy = Policy.from_json(policy)
     now = time.time()
     rows = Rows([_decoder(policy).one(prediction)], [None], [now])
-    scores = Scores(rows, policy.settings, now + policy.settings.limits.future)
+    scores = score(rows, policy.settings, now + policy.settings.limits.future)
     if scores.refused:
         raise scores.refused[0]
     routes = route(scores, policy)

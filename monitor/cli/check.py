@@ -73,13 +73,13 @@ def _rejects(batch: "Batch", settings: "Settings") -> "list[Reject]":
 def _understood(batch: "Batch", settings: "Settings") -> "Iterator[tuple[Origin, str]]":
     import math
 
-    from monitor.pipeline.scoring import Scores
+    from monitor.pipeline.scoring import score
 
     for origin, label in zip(batch.labels.origins, batch.labels.events, strict=True):
         yield origin, f"label: {_fields(label)}"
     if not batch.predictions:
         return
-    scores = Scores(batch.predictions, settings, latest=_LAST_TIME)
+    scores = score(batch.predictions, settings, latest=_LAST_TIME)
     for row, origin in enumerate(batch.predictions.origins):
         yield origin, f"prediction: {_fields(scores.events[row])}"
         if row in scores.refused:

@@ -10,7 +10,7 @@ from monitor.pipeline.budget import loss_bin
 from monitor.pipeline.escalations import action
 from monitor.pipeline.records import HEAD, NO_PLACE, UNKNOWN, Trait, vector_dtype
 from monitor.pipeline.routing import Routes
-from monitor.pipeline.scoring import Scores
+from monitor.pipeline.scores import Scores
 from monitor.pipeline.sums import Tally
 from monitor.pipeline.tables import (
     BY_CLASS,

@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.events import iso
 from monitor.pipeline.routing import Routes
-from monitor.pipeline.scoring import Scores
+from monitor.pipeline.scores import Scores
 from monitor.pipeline.streams import Stream
 from monitor.pipeline.tables import ACTIONS, REASONS, RISKY, Reason
 from monitor.stats.ensemble import DIAGNOSES

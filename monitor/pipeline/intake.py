@@ -13,7 +13,8 @@ from monitor.pipeline.escalations import event_id
 from monitor.pipeline.policy import Policy, Pool
 from monitor.pipeline.records import UNKNOWN, Trait
 from monitor.pipeline.routing import route
-from monitor.pipeline.scoring import Scores, time_refusal
+from monitor.pipeline.scores import Scores, time_refusal
+from monitor.pipeline.scoring import score
 from monitor.pipeline.tables import SOURCES
 from monitor.stats.grid import Ints
 
@@ -43,7 +44,7 @@ class Intake:
 
         self.origins = rows.origins
         self.clock = np.array(rows.stamps) if replayed else np.full(len(rows), now)
-        self.scores = Scores(rows, settings, self._latest)
+        self.scores = score(rows, settings, self._latest)
         self.routes = route(self.scores, policy)
         _note_outcomes(self.scores)
         self.scores.head["traits"][self.arrived :] |= np.uint8(Trait.CARRIED)

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.config.routing import Routing
 from monitor.pipeline.answers import fingerprint
 from monitor.pipeline.policy import Policy
-from monitor.pipeline.scoring import Scores
+from monitor.pipeline.scores import Scores
 from monitor.pipeline.tables import PENALTIES, Reason
 from monitor.stats import risk
 from monitor.stats.ensemble import diagnose

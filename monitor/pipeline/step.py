@@ -2,34 +2,29 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from monitor.config import ModelSettings
-from monitor.config.base import MINUTE
 from monitor.events import Refusal, Reject
 from monitor.pipeline import records
-from monitor.pipeline.answers import places
 from monitor.pipeline.change import Change, Known
-from monitor.pipeline.counting import Graded, Verdicts, count_predictions, count_verdicts, graded
+from monitor.pipeline.counting import Graded, Verdicts
 from monitor.pipeline.escalations import Escalation, escalations
 from monitor.pipeline.intake import Intake
 from monitor.pipeline.join import OUTCOME, Join, Verdict
+from monitor.pipeline.ledger import Ledger
 from monitor.pipeline.records import BARE, HEAD, Trait
-from monitor.pipeline.streams import DEPLOYMENT, TOUCH_EVERY, Places, Seen, Stream
-from monitor.pipeline.sums import Tally, distinct, layout
+from monitor.pipeline.sightings import sightings
+from monitor.pipeline.streams import Places, Stream
 from monitor.pipeline.tables import (
     EVENT_COUNTS,
-    MAX_TRACKED_MEMBERS,
-    SOURCES,
     Reason,
-    Table,
 )
-from monitor.stats.grid import Floats, Ints
+from monitor.stats.grid import Ints
 
 
 @dataclass(frozen=True)
@@ -52,26 +47,22 @@ class _Step:
     def __init__(self, intake: Intake, known: Known, reasons: Ints) -> None:
         self.intake, self.known, self.reasons = intake, known, reasons
         self.scores, self.settings = intake.scores, intake.settings
-        self.layout = layout(self.settings.calibration.bins)
         self.change = Change(intake.now, self.settings.join.horizon)
         self.join = Join(known.records)
         self.refused = dict(self.scores.refused)
         self.rejects = list(intake.rejects)
         self.unusable: list[Reject] = []
         self.labels = 0
-        self.graded: Callable[[], Graded] | None = None
         #: The rows that count as new predictions.
         self.counted = intake.valid.copy()
         self.placed = self._place_streams()
-        self.numbers = [stream.number for stream in self.placed]
-        self.shadow = np.array([rule.shadow for rule in intake.routes.rules], bool)[
-            self.scores.stream
-        ]
+        shadows = np.array([rule.shadow for rule in intake.routes.rules], dtype=bool)
+        self.shadow = shadows[self.scores.stream]
         self.head, self.entries = self._entries()
 
     def run(self) -> Stepped:
         intake = self.intake
-        carried = self.counted[intake.arrived :].copy()
+        carried = intake.arrived + np.flatnonzero(self.counted[intake.arrived :])
         self.counted[intake.arrived :] = False
         own = self._join_predictions()
         self._join_labels()
@@ -80,9 +71,11 @@ class _Step:
             inside = "prediction: " if row >= intake.arrived else ""
             self.rejects.append(Reject(intake.origins[row], refusal.cause, inside + refusal.detail))
 
-        self._touch_streams(intake.arrived + np.flatnonzero(carried))
-        self._count_predictions()
-        self._count_verdicts(own)
+        catalog = self.known.catalog
+        self.change.streams = sightings(intake, catalog, self.placed, self.counted, carried)
+        ledger = Ledger(intake, self.change, self.placed)
+        ledger.add_predictions(self.counted, self.reasons)
+        graded = ledger.add_verdicts(self._verdicts(own), catalog)
         totals = (
             self.counted.sum(),
             self.labels,
@@ -91,10 +84,10 @@ class _Step:
             len(self.rejects),
         )
         counts = dict(zip(EVENT_COUNTS, map(int, totals), strict=True))
-        self._count_events(counts)
+        ledger.add_events(counts, self.join.waiting)
         due = np.flatnonzero(self.counted & (self.reasons > 0) & ~self.shadow)
         sent = partial(escalations, self.scores, intake.routes, self.reasons, due)
-        return Stepped(self.change, sent, self.rejects + self.unusable, counts, self.graded)
+        return Stepped(self.change, sent, self.rejects + self.unusable, counts, graded)
 
     def _place_streams(self) -> list[Stream]:
         """The stream that each of the batch's is counted in."""
@@ -118,15 +111,13 @@ class _Step:
         for name in ("model", "version"):
             hashes = [records.name_hash(getattr(stream, name)) for stream in scores.streams]
             head[name] = np.array(hashes)[scores.stream]
-        head["stream"] = np.array(self.numbers, dtype=np.int64)[scores.stream]
+        head["stream"] = np.array([s.number for s in self.placed], dtype=np.int64)[scores.stream]
         head["time"] = scores.time
         head["penalty"] = routes.penalty
         # In shadow nobody is asked to audit, so a label that comes anyway is no fair sample.
         head["reasons"] = np.where(self.shadow, self.reasons & ~int(Reason.AUDIT), self.reasons)
-        head["stated_level"], head["calibrated_level"] = (
-            routes.stated_level,
-            routes.calibrated_level,
-        )
+        head["stated_level"] = routes.stated_level
+        head["calibrated_level"] = routes.calibrated_level
         head["length"] = HEAD.itemsize
         if not any(tails):
             return head, head.view(f"V{HEAD.itemsize}").tolist()
@@ -196,86 +187,6 @@ class _Step:
         first = seen.first if seen else math.inf
         return bool(self.head["traits"][row] & Trait.DEFAULTED and self.scores.time[row] < first)
 
-    def _touch_streams(self, carried: Ints) -> None:
-        """Keep the catalog's first and last sightings, and its names, up to date."""
-        scores, now = self.scores, self.intake.now
-        first = np.full(len(self.placed), np.inf)
-        np.minimum.at(first, scores.stream[self.counted], scores.time[self.counted])
-        active = set(np.flatnonzero(np.isfinite(first)).tolist())
-        for row in carried.tolist():
-            index = int(scores.stream[row])
-            active.add(index)
-            # A default that was never counted can't be replaced, so figures start after it.
-            if scores.models[index].labels.default is None:
-                first[index] = min(first[index], scores.time[row])
-        for index in active:
-            stream = self.placed[index]
-            seen = self.change.streams.get(stream) or self.known.catalog.get(stream)
-            if seen and seen.first <= first[index] and now - seen.last < self._touch_every():
-                continue
-            seen = seen or Seen(math.inf, now)
-            self.change.streams[stream] = replace(
-                seen,
-                first=min(seen.first, float(first[index])),
-                last=max(seen.last, now),
-                classes=_in_place(scores.class_names.get(index)) or seen.classes,
-                members=_in_place(scores.member_names.get(index))[:MAX_TRACKED_MEMBERS]
-                or seen.members,
-            )
-
-    def _touch_every(self) -> float:
-        return min(TOUCH_EVERY, self.settings.limits.retire_after / 10)
-
-    def _tallies(
-        self, index: Ints, time: Floats, clock: Floats, sign: Floats, models: list[ModelSettings]
-    ) -> tuple[Tally, Tally]:
-        """One by the minute of the prediction, and the journal's, by the step of processing."""
-        steps = np.array([model.drift.step for model in models])[index]
-        return (
-            Tally(self.layout, index, _floor(time, MINUTE), sign),
-            Tally(self.layout, index, _floor(clock, steps), sign),
-        )
-
-    def _keep(
-        self, tally: Tally, journal: Tally, numbers: list[int], models: list[ModelSettings]
-    ) -> None:
-        self.change.add_sums(tally.pack(), numbers, [model.retention for model in models])
-        self.change.add_journal(journal.pack(), numbers)
-
-    def _count_predictions(self) -> None:
-        if not self.counted.any():
-            return
-        scores, weight = self.scores, self.counted.astype(np.float64)
-        tallies = self._tallies(
-            scores.stream, scores.time, self.intake.clock, weight, scores.models
-        )
-        count_predictions(*tallies, scores, self.intake.routes, self.reasons)
-        folded = np.array([a != b for a, b in zip(scores.streams, self.placed, strict=True)])
-        tallies[0].add(Table.FOLDED, rows=folded[scores.stream])
-        self._keep(*tallies, self.numbers, scores.models)
-
-    def _count_verdicts(self, stand_ins: dict[int, bytes]) -> None:
-        verdicts = self._verdicts(stand_ins)
-        if not verdicts.entries:
-            return
-        unique, index = distinct(verdicts.head["stream"])
-        numbers = unique.tolist()
-        streams = dict(zip(self.numbers, self.placed, strict=True))
-        if not streams.keys() >= set(numbers):
-            streams |= {stream.number: stream for stream in self.known.catalog}
-        models = [self.settings.for_model(streams[number].model) for number in numbers]
-        trusted = np.array(
-            [sum(1 << SOURCES.index(s) for s in set(m.labels.trusted)) for m in models]
-        )
-        at_once = np.array([model.labels.mature_after is None for model in models])
-        time = verdicts.head["time"]
-        # A label can't have joined before its prediction came.
-        clock = np.maximum(verdicts.clock, np.minimum(time, self.intake.now))
-        tallies = self._tallies(index, time, clock, verdicts.sign.astype(np.float64), models)
-        self.graded = partial(graded, verdicts, trusted[index])
-        count_verdicts(*tallies, verdicts, trusted[index], at_once[index], self.layout.bins)
-        self._keep(*tallies, numbers, models)
-
     def _verdicts(self, stand_ins: dict[int, bytes]) -> Verdicts:
         """The new predictions' own verdicts, then the join's pairs and revisions."""
         head, entries = self.head, self.entries
@@ -287,11 +198,8 @@ class _Step:
         rows = np.flatnonzero(self.counted & has_outcome)
         own = np.empty((len(rows), 3 + len(Verdict._fields)))
         own[:] = 0, 1, 0, *Verdict(1 << OUTCOME, OUTCOME)
-        own[:, 0], own[:, 5], own[:, 6] = (
-            self.intake.clock[rows],
-            head["correct"][rows],
-            head["truth"][rows],
-        )
+        own[:, 0] = self.intake.clock[rows]
+        own[:, 5], own[:, 6] = head["correct"][rows], head["truth"][rows]
 
         pairs = self.join.pairs.grade()
         self.unusable += pairs.unusable
@@ -303,24 +211,3 @@ class _Step:
             b"".join([head[rows].tobytes(), pairs.heads, *(e[: HEAD.itemsize] for e in revised)]),
             np.concatenate([own, pairs.table, later.reshape(-1, own.shape[1])]).T,
         )
-
-    def _count_events(self, counts: dict[str, int]) -> None:
-        if not any(counts.values()):
-            return
-        times, signs = np.array([(self.intake.now, 1), *self.join.waiting.items()]).T
-        tally = Tally(
-            self.layout, np.zeros(len(times), dtype=np.intp), _floor(times, MINUTE), signs
-        )
-        tally.add(Table.EVENTS, [list(counts.values())], np.arange(len(counts)), slice(0, 1))
-        tally.add(Table.WAITING_LABELS, rows=slice(1, None))
-        self.change.add_sums(tally.pack(), [DEPLOYMENT], [self.settings.retention])
-
-
-def _floor(times: Floats, span: Ints | int) -> Ints:
-    return times.astype(np.intp) // span * span
-
-
-def _in_place(names: tuple[str, ...] | None) -> tuple[str, ...]:
-    return (
-        tuple(name for _, name in sorted(zip(places(names), names, strict=True))) if names else ()
-    )
