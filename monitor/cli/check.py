@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.cli.common import ConfigOption, FilesArgument, fail, reading, settings_from
+from monitor.cli.common import ConfigOption, FilesArgument, fail, settings_from
 
 if TYPE_CHECKING:
     from monitor.config import Settings
@@ -30,11 +31,15 @@ def check(
 
 def _check_file(file: str, rows: int, settings: "Settings") -> int:
     """Show a file's first rows, and return how many of them are refused."""
-    from monitor.inputs.files import where
+    from monitor.inputs.files import UnreadableFile, read, where
 
     notes: defaultdict[Origin, list[str]] = defaultdict(list)
     refused = set()
-    with reading([file], settings) as batches:
+    try:
+        batches = read([file], settings.inputs, sort=False)
+    except UnreadableFile as error:
+        fail(str(error))
+    with closing(batches):
         for batch in batches:
             rejects = _rejects(batch, settings)
             refused |= {reject.origin for reject in rejects}

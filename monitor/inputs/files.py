@@ -16,6 +16,7 @@ __all__ = ["Reading", "UnreadableFile", "read", "where"]
 #: Called with the bytes read and the bytes in all. Pipes count towards neither.
 Progress = Callable[[int, int], object]
 
+_WORTH_READING_TWICE = 64 * 2**20
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -26,11 +27,13 @@ class Reading(Iterator[Batch]):
     `timed` says whether stamps are the events' own times, or only count the rows.
     """
 
-    def __init__(self, names: list[str], settings: Inputs, progress: Progress | None) -> None:
+    def __init__(
+        self, names: list[str], settings: Inputs, progress: Progress | None, sort: bool
+    ) -> None:
         with ExitStack() as stack:
             self._files = [stack.enter_context(closing(File(name))) for name in names]
             tracks = [
-                timeline.Track(_chunks(file, settings.for_file(name)))
+                _track(file, settings.for_file(name), sort)
                 for file, name in zip(self._files, names, strict=True)
             ]
             self.timed, self._chunks = timeline.arrange(tracks)
@@ -55,20 +58,35 @@ class Reading(Iterator[Batch]):
 
 
 def read(
-    paths: Iterable[str | os.PathLike[str]], settings: Inputs, progress: Progress | None = None
+    paths: Iterable[str | os.PathLike[str]],
+    settings: Inputs,
+    progress: Progress | None = None,
+    *,
+    sort: bool = True,
 ) -> Reading:
     """Open JSON Lines, CSV or Parquet files, or `-` for standard input, and merge them by time.
 
     A bad row becomes a reject. Raises UnreadableFile, before the first batch, for a file that
-    has nothing to give.
+    has nothing to give. Without `sort`, each file's rows stay as they were written.
     """
-    return Reading([os.fspath(path) for path in paths], settings, progress)
+    return Reading([os.fspath(path) for path in paths], settings, progress, sort)
 
 
 def where(origin: Origin) -> str:
     """FILE:LINE, for the origin of an event or a reject that `read` gave."""
     name, line = origin
     return f"{name}:{line}"
+
+
+def _track(file: File, source: Source, sort: bool) -> timeline.Track:
+    track = timeline.Track(_chunks(file, source))
+    if sort and track.timed:
+        if 0 < file.size <= _WORTH_READING_TWICE:
+            with closing(File(file.name)) as copy:
+                track.put_in_order(again=_chunks(copy, source))
+        else:
+            track.put_in_order(again=None)
+    return track
 
 
 def _chunks(file: File, source: Source) -> Iterator[Chunk]:

@@ -1,20 +1,20 @@
 """Gives the rows of files a clock that never runs backwards, and merges files by it."""
 
 import heapq
-import pickle
-import tempfile
+import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from monitor.config.base import DAY
+from monitor.config.base import DAY, HOUR
 from monitor.events import Reject, seconds
-from monitor.inputs.chunks import Chunk, Row
+from monitor.inputs import ordering
+from monitor.inputs.chunks import Chunk, Place, Row
 from monitor.inputs.lines import BLOCK_ROWS
 
 #: A file with no times is taken at 100 rows a minute.
@@ -23,56 +23,108 @@ SECONDS_PER_ROW = 0.6
 _FURTHEST_AHEAD = 3_653 * DAY
 _FURTHEST_BACK = -62_135_596_800  # The year 1.
 
+#: Rows that are out of order by less than this are taken as they arrived.
+_JITTER = HOUR
+_DISORDER = (
+    "%s:%d: the rows go back in time here, so labels may miss their predictions "
+    "and alerts be misdated; sort the input by time"
+)
+
+_log = logging.getLogger(__name__)
+
 
 class Track:
-    """One file's chunks, oldest first. What kind of file it is shows in its first events."""
+    """One file's chunks. What kind of file it is shows in its first events."""
 
     def __init__(self, chunks: Iterator[Chunk]) -> None:
         self._limit = time.time() + _FURTHEST_AHEAD
-        head = _until_events(chunks)
-        self.chunks: Iterator[Chunk] = chain(head, chunks)
-        times = self._own_times(head)
-        if _newest_first(times):
-            backwards = _reversed(self.chunks)
-            head = _until_events(backwards)
-            self.chunks = chain(head, backwards)
-        self.only_labels = all(all(chunk.is_label) for chunk in head)
+        self._begin(chunks)
+        self.only_labels = all(all(chunk.is_label) for chunk in self._head)
+        events = [e for chunk in self._head for e in chunk.events]
+        leading = events if self.only_labels else [e for c in self._head for e in c.predictions()]
+        times = [when for when in map(self._time, leading) if when is not None]
         self.timed = bool(times)
-        self.shuffled = not _newest_first(times) and times != sorted(times)
+        self._newest_first = _newest_first(times)
+
+    def _begin(self, chunks: Iterator[Chunk]) -> None:
+        self._head = _until_events(chunks)
+        self.chunks: Iterator[Chunk] = chain(self._head, chunks)
+        times = (self._time(event) for chunk in self._head for event in chunk.events)
         #: The first time in the file, which also stamps any rows above it that have none.
-        self.start = next(self._times(e for chunk in head for e in chunk.events), 0.0)
+        self.start = next((when for when in times if when is not None), 0.0)
 
-    def _times(self, events: Iterable[Any]) -> Iterator[float]:
-        times = (seconds(event["time"]) for event in events if event.get("time") is not None)
-        return (when for when in times if _FURTHEST_BACK < when < self._limit)
+    def _time(self, event: Any) -> float | None:
+        if event.get("time") is None:
+            return None
+        when = seconds(event["time"])
+        return when if _FURTHEST_BACK < when < self._limit else None
 
-    def _own_times(self, head: list[Chunk]) -> list[float]:
-        predictions = [event for chunk in head for event in chunk.predictions()]
-        return list(self._times(predictions or [e for chunk in head for e in chunk.events]))
+    def put_in_order(self, again: Iterator[Chunk] | None) -> None:
+        """Sort the rows if they need it. `again` is a second reading, to look through first.
 
-    def sort(self) -> None:
-        """Put all the rows in order of time, in memory. Those with none go last."""
+        Without one, only the first rows can tell, and disorder further on gets a warning.
+        """
+        if self._newest_first:
+            self._begin(ordering.backwards(self.chunks))
+        if self._newest_first or any(late for _, late in self._lateness(again or self._head)):
+            rejects: list[Reject] = []
+            rows = ordering.by_stamp(self._at_own_times(_rows(_by_row(self.chunks), rejects)))
+            self._begin(_chunked(rows, rejects))
+        elif again is None:
+            self.chunks = self._warning_of_disorder(self.chunks)
 
-        def when(event: Any) -> float:
-            return next(self._times([event]), self._limit)
+    def _lateness(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Place | None]]:
+        """Each chunk, with its first row that is well behind a prediction above it."""
+        latest = -math.inf
+        for chunk in chunks:
+            late = None
+            for event, origin, is_label in zip(
+                chunk.events, chunk.origins, chunk.is_label, strict=True
+            ):
+                if (when := self._time(event)) is None:
+                    continue
+                if when < latest - _JITTER:
+                    late = late or origin
+                elif when > latest and is_label == self.only_labels:
+                    latest = when
+            yield chunk, late
 
-        rejects: list[Reject] = []
-        rows = sorted(_rows(_by_row(self.chunks), rejects), key=lambda row: when(row.event))
-        self.start = when(rows[0].event)
-        self.chunks = _chunked(iter(rows), rejects)
+    def _warning_of_disorder(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk, late in self._lateness(chunks):
+            yield chunk
+            if late:
+                _log.warning(_DISORDER, *late)
+                break
+        yield from chunks
+
+    def _at_own_times(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """A row with no time stays with the row above it."""
+        stamp = self.start
+        for row in rows:
+            when = self._time(row.event)
+            stamp = stamp if when is None else when
+            yield Row(stamp, *row[1:])
 
     def by_time(self, start: float) -> Iterator[Chunk]:
         """Stamp each row with the latest time so far, and make each `time` Unix seconds."""
         clock, limit = start, self._limit
         for chunk in self.chunks:
             chunk.stamps = []
-            for event in chunk.events:
+            for at, event in enumerate(chunk.events):
                 if (when := event.get("time")) is not None:
                     event["time"] = when = seconds(when)
-                    if clock < when < limit:
+                    if clock < when < limit and not (when > clock + DAY and self._stray(chunk, at)):
                         clock = when
                 chunk.stamps.append(clock)
             yield chunk
+
+    def _stray(self, chunk: Chunk, at: int) -> bool:
+        """Whether a prediction is misdated: days ahead of those that follow it."""
+        when = chunk.events[at]["time"]
+        below = range(at + 1, min(at + 20, len(chunk.events)))
+        times = [self._time(chunk.events[row]) for row in below if not chunk.is_label[row]]
+        known = [later for later in times if later is not None]
+        return not chunk.is_label[at] and bool(known) and max(known) < when - DAY
 
 
 def arrange(tracks: list[Track]) -> tuple[bool, Iterator[Chunk]]:
@@ -82,9 +134,6 @@ def arrange(tracks: list[Track]) -> tuple[bool, Iterator[Chunk]]:
     held = [t for t in tracks if t not in leading and not (timed and t.timed)]
     flowing = [track for track in tracks if track not in held]
     if timed:
-        for track in flowing:
-            if track not in leading and track.shuffled:
-                track.sort()  # Or one late label would hold back the rest, past the join horizon.
         first = min(track.start for track in flowing if track.timed)
         streams = [track.by_time(track.start if track.timed else first) for track in flowing]
         chunks = streams[0] if len(streams) == 1 else _merged(streams)
@@ -111,21 +160,6 @@ def _newest_first(times: list[float]) -> bool:
     return falls > 3 * rises and times[-1] < times[0]
 
 
-def _reversed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """The rows from last to first, by way of a temporary file so that memory stays flat."""
-    with tempfile.TemporaryFile() as spill:
-        starts = []
-        for chunk in chunks:
-            starts.append(spill.tell())
-            pickle.dump(chunk, spill)
-        for start in reversed(starts):
-            spill.seek(start)
-            chunk = pickle.load(spill)
-            for column in (chunk.events, chunk.origins, chunk.is_label):
-                column.reverse()
-            yield chunk
-
-
 def _by_row(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     done = 0
     for chunk in chunks:
@@ -149,7 +183,7 @@ def _chunked(rows: Iterator[Row], rejects: list[Reject]) -> Iterator[Chunk]:
 
 def _merged(streams: list[Iterator[Chunk]]) -> Iterator[Chunk]:
     rejects: list[Reject] = []
-    rows = heapq.merge(*(_rows(stream, rejects) for stream in streams), key=attrgetter("stamp"))
+    rows = heapq.merge(*(_rows(stream, rejects) for stream in streams), key=ordering.STAMP)
     return _chunked(iter(rows), rejects)
 
 

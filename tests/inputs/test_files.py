@@ -303,6 +303,28 @@ class TestStamps:
         result = read(jsonl(prediction(1, DAY)), labels)
         assert result.label_stamps == [DAY, 3 * DAY, 5 * DAY, 9 * DAY]
 
+    def test_a_file_grouped_by_model_is_sorted(self, read):
+        rows = [f"{n},{model},{JAN_5 + 60 * n},0.5\n" for model in "ab" for n in range(20_000)]
+        result = read("id,model,time,confidence\n" + "".join(rows))
+        assert result.prediction_stamps == [JAN_5 + 60 * (n // 2) for n in range(40_000)]
+        assert [event["model"] for event in result.predictions] == ["a", "b"] * 20_000
+
+    def test_a_misdated_row_goes_last_and_labels_at_the_end_go_to_their_times(self, read):
+        predictions = [prediction(n, day * DAY) for n, day in enumerate([1, 365, 2, 9])]
+        result = read(jsonl(*predictions, {"id": 0, "correct": True, "time": DAY + 5}))
+        assert result.prediction_stamps == [DAY, 2 * DAY, 9 * DAY, 365 * DAY]
+        assert result.label_stamps == [DAY + 5]
+
+    def test_a_pipe_warns_of_disorder_and_a_stray_time_does_not_move_its_clock(
+        self, monkeypatch, caplog
+    ):
+        times = [*range(BLOCK_ROWS + 5), 365 * DAY, *range(5_000, 5_010)]
+        content = jsonl(*(prediction(n, time) for n, time in enumerate(times))).encode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+        assert Result(files.read(["-"], Inputs())).prediction_stamps[-1] == 5_009
+        [warning] = caplog.messages
+        assert warning.startswith(f"<stdin>:{BLOCK_ROWS + 7}: the rows go back in time")
+
     def test_timed_labels_do_not_give_a_clock_to_predictions_with_none(self, read):
         result = read(jsonl(prediction("a")), jsonl({"id": "a", "correct": True, "time": JAN_5}))
         assert (result.timed, result.label_stamps) == (False, [0])
