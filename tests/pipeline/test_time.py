@@ -1,3 +1,4 @@
+import asyncio
 from itertools import pairwise, permutations
 
 import pytest
@@ -87,6 +88,15 @@ def test_unlabelled_requests_take_the_default_once_they_are_mature():
         assert (model["labelled"], model["accuracy"], model["label_coverage"]) == (4, 0.75, 1)
         assert (model["positives"]["observed"], model["positives"]["expected"]) == (1, 1)
     assert monitor.take(chargeback).report()["events"]["duplicates"] == 1
+
+
+def test_only_positives_are_kept_past_the_horizon():
+    monitor = Monitor(**FRAUD).take(*map(payment, range(100)))
+    monitor.now += 3 * DAY
+    monitor.take({"id": 7, "label": 1, "prediction": payment(7)})
+    monitor.store.expire(monitor.now + 5 * DAY)
+    known = asyncio.run(monitor.store.load([str(id) for id in range(100)]))
+    assert list(known.records) == ["7"]
 
 
 def test_a_default_is_replaced_once_whichever_comes_first():
