@@ -25,7 +25,7 @@ class Redis(Server):
         return super().ready() and "Ready to accept" in self.log.rpartition("Redis is starting")[2]
 
     def client(self):
-        return redis.Redis.from_url(self.url)
+        return redis.Redis.from_url(self.url, socket_timeout=120)  # SAVE can take a while
 
 
 class _Web(Server):
