@@ -119,7 +119,7 @@ class Rig:
             messages = sum((await store.offsets(names)).values())
             last = _Reading(messages, _cpu(own), time.monotonic(), _cpu(redis))
             peak = max(peak, own.memory_info().rss)
-            if messages >= traffic.size + traffic.labels:
+            if messages >= traffic.messages:
                 await store.close()
                 count, *spent = (after - before for before, after in zip(first, last, strict=True))
                 return Cost(*(seconds / count for seconds in spent), peak)

@@ -6,22 +6,20 @@ import os
 import threading
 import time
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.speed import history, latency
-from benchmarks.speed.rig import Cost, WrongCounts
+from benchmarks.speed.rig import WrongCounts
 from benchmarks.speed.traffic import Traffic
 from monitor.engine.evaluator import evaluate
 from monitor.store.redis import RedisStore
 from tests.services import wait_for
 
 STREAMS = 200
-_ROUNDS = 3
 _SCRAPE_EVERY = 15
 _REAL_DATA = "llm_confidence.csv.gz"
 
@@ -45,42 +43,26 @@ class Rows:
     """For one kind of traffic. Rows share their runs, so each is measured once."""
 
     NAMES = (
-        "worker", "faust", "floor", "quix", "streams", "growth", "latency", "evaluation",
+        "floor", "worker", "faust", "quix", "streams", "growth", "latency", "evaluation",
         "retries", "memory",
     )  # fmt: skip
 
     def __init__(self, rig, kind, scale):
         self._rig, self._kind, self._scale = rig, kind, scale
-        self._short = self._traffic(150_000)
-        self._long = self._traffic(1_500_000)
+        self._short = self._traffic(100_000)
+        self._long = self._traffic(1_000_000)
 
     def _traffic(self, size, **options):
         return Traffic(self._kind, max(int(size * self._scale), 20_000), **options)
 
     @cached_property
-    def _rounds(self):
-        """The worker and the floor in turn, so that a busy moment on the machine hits both."""
-        traffic = self._short
-        return [
-            (
-                self._rig.worker(traffic),
-                self._rig.peer("floor", traffic, traffic.size + traffic.labels),
-            )
-            for _ in range(_ROUNDS)
-        ]
-
-    @cached_property
     def _cost(self):
-        return Cost(*map(median, zip(*(cost for cost, _ in self._rounds), strict=True)))
-
-    @cached_property
-    def _long_cost(self):
         return self._rig.worker(self._long)
 
     @cached_property
     def _quarter_load(self):
         """Predictions a second."""
-        return self._short.size / (self._short.size + self._short.labels) / self._cost.wall / 4
+        return self._long.size / self._long.messages / self._cost.wall / 4
 
     def worker(self):
         cost = self._cost
@@ -91,13 +73,16 @@ class Rows:
 
     def faust(self):
         traffic = Traffic(self._kind, 25_000)
-        peer = self._rig.peer("stock_faust", traffic, traffic.size + traffic.labels)
+        peer = self._rig.peer("stock_faust", traffic, traffic.messages)
         yield Figure("Stock Faust, events per CPU-second", 1 / peer, "{:,.0f}")
         yield Figure("Against stock Faust", peer / self._cost.cpu, "{:.1f}×", at_least=8)
 
     def floor(self):
-        peer = median(floor for _, floor in self._rounds)
-        share = median(floor / cost.cpu for cost, floor in self._rounds)
+        """Just before the worker's run and just after it, since a machine's speed wanders."""
+        run = partial(self._rig.peer, "floor", self._long, self._long.messages)
+        before, cost, after = run(), self._cost, run()
+        peer = (before + after) / 2
+        share = peer / cost.cpu
         yield Figure("The floor, events per CPU-second", 1 / peer, "{:,.0f}")
         yield Figure("Against the floor", share, "{:.0%}", at_least=0.4)
 
@@ -105,13 +90,12 @@ class Rows:
         """Quix reads no labels, so the worker pays for its labels and gets no credit for them."""
         traffic = self._short
         peer = self._rig.peer("quix", traffic, min(traffic.size, 60_000))
-        own = self._cost.cpu * (traffic.size + traffic.labels) / traffic.size
+        own = self._cost.cpu * traffic.messages / traffic.size
         yield Figure("Quix Streams, predictions per CPU-second", 1 / peer, "{:,.0f}")
         yield Figure("Against Quix Streams", peer / own, "{:.1f}×", at_least=3)
 
     def streams(self):
-        """On the long backlog, so that both runs pay their share of periodic evaluation."""
-        one = self._long_cost
+        one = self._cost
         many = self._rig.worker(Traffic(self._kind, self._long.size, STREAMS))
         yield Figure(f"{STREAMS} streams against one", one.cpu / many.cpu, "{:.0%}", at_least=0.5)
         yield Figure(
@@ -119,7 +103,7 @@ class Rows:
         )
 
     def growth(self):
-        short, long = self._cost, self._long_cost
+        short, long = self._rig.worker(self._short), self._cost
         memory = long.peak_memory / short.peak_memory
         yield Figure("Worker, peak memory", long.peak_memory / 1e6, "{:.0f} MB")
         yield Figure("Ten times the events: CPU", long.cpu / short.cpu - 1, "{:+.0%}", under=0.2)
@@ -127,26 +111,31 @@ class Rows:
 
     def latency(self):
         rate = self._quarter_load
-        traffic = self._traffic(10 * rate)
+        p50, p99 = self._latency(rate, streams=1)
+        yield Figure("A quarter of full load, predictions per second", rate, "{:,.0f}")
+        yield Figure("Prediction to escalation, median", p50, "{:.0f} ms")
+        yield Figure("Prediction to escalation, p99", p99, "{:.0f} ms", under=250)
+        _, p99 = self._latency(rate / 2, STREAMS)
+        yield Figure(f"The same with {STREAMS} streams, at half that rate", p99, "{:.0f} ms")
+
+    def _latency(self, rate, streams):
+        traffic = Traffic(self._kind, int(10 * rate), streams)
         with self._rig.deployment() as deployment:
             _consuming(deployment.worker())
             delays = latency.delays(deployment, traffic, rate)
             deployment.drain()
             self._rig.check(deployment, traffic)
-        p50, p99 = np.percentile(delays, [50, 99]) * 1000
-        yield Figure("A quarter of full load, predictions per second", rate, "{:,.0f}")
-        yield Figure("Prediction to escalation, median", p50, "{:.0f} ms")
-        yield Figure("Prediction to escalation, p99", p99, "{:.0f} ms", under=250)
+        return np.percentile(delays, [50, 99]) * 1000
 
     def evaluation(self):
         """Then the latency again, on a worker that evaluates that week and is scraped."""
-        rate = self._quarter_load / 2  # the target for so many streams is half the speed
+        rate = self._quarter_load
         with self._rig.deployment() as deployment:
             cpu = asyncio.run(self._evaluate_a_week())
             yield Figure(f"Evaluating {STREAMS} streams over 7 days", cpu, "{:.2f} CPU-s", under=2)
             worker = _consuming(deployment.worker())
             # The worker spends at most a tenth of its time evaluating: wait for the next round.
-            traffic = Traffic(self._kind, int(max(10, 15 * cpu) * rate), STREAMS)
+            traffic = Traffic(self._kind, int(max(10, 15 * cpu) * rate))
             with _scraping(worker):
                 delays = latency.delays(deployment, traffic, rate)
         p99 = np.percentile(delays, 99) * 1000

@@ -40,6 +40,10 @@ class Traffic:
         return len(range(0, self.size, LABEL_EVERY)) if self.labelled else 0
 
     @property
+    def messages(self):
+        return self.size + self.labels
+
+    @property
     def escalations(self):
         return sum(map(_escalates, range(self.size)))
 

@@ -83,7 +83,7 @@ class Http(Section):
 
 
 class Worker(Section):
-    batch_size: int = Field(5_000, gt=0, le=50_000)
+    batch_size: int = Field(10_000, gt=0, le=50_000)
     evaluate_every: Span = 5
     stall_timeout: Span = 120
     #: How far back to read when Redis has lost its state.

@@ -1,6 +1,7 @@
 """How answers, class names and labels are compared."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
 from typing import cast
@@ -39,11 +40,12 @@ def hashed(texts: Iterable[bytes]) -> list[int]:
 
 
 def fingerprints(answers: list[str | bool | int | float]) -> list[int]:
-    """`fingerprint` of each. Short text, the usual answer, costs no Python call."""
-    if set(map(type, answers)) == {str}:
-        texts = list(map(str.casefold, map(str.strip, cast(list[str], answers))))
-        if max(map(len, texts)) <= _LONGEST:
-            return hashed([text.encode(errors="replace") for text in texts])
+    """`fingerprint` of each. Short text, the usual answer, is folded and encoded in one piece."""
+    with suppress(TypeError):  # some aren't text
+        joined = "\n".join(map(str.strip, cast(list[str], answers)))
+        texts = joined.casefold().encode(errors="replace").split(b"\n")
+        if len(texts) == len(answers) and max(map(len, texts)) <= _LONGEST:
+            return hashed(texts)
     return list(map(lru_cache(maxsize=None, typed=True)(fingerprint), answers))
 
 

@@ -93,7 +93,7 @@ class Scores:
         rows, values = self.given("time")
         time = floats(stamps) if len(rows) < self.size else np.empty(self.size)
         if values:
-            time[rows] = own = floats([v if type(v) is float else seconds(v) for v in values])
+            time[rows] = own = _seconds(values)
             self.head["traits"][rows] = Trait.TIMED
             for index in np.flatnonzero(~((own >= 0) & (own <= latest))):
                 self.refused[int(rows[index])] = time_refusal(own[index])
@@ -132,3 +132,10 @@ def time_refusal(time: float) -> Refusal:
     if time > 0:
         return Refusal("time", "time is too far in the future (see limits.future)")
     return Refusal("time", "time must be a moment from 1970 on")
+
+
+def _seconds(times: list[Any]) -> Floats:
+    try:
+        return floats(times)
+    except TypeError:  # some came as ISO 8601
+        return floats(list(map(seconds, times)))

@@ -39,7 +39,13 @@ def test_pairs_count_as_they_do_one_by_one(monkeypatch, labels_first, models):
 
 
 @pytest.mark.parametrize(
-    "answers", [[" Paris", "STRASSE", "Straße", "", "\ud800"], ["a", "A" * 97], ["1", 1, True, 1.5]]
+    "answers",
+    [
+        [" Paris", "STRASSE", "Straße", "", "\ud800"],
+        ["a", "A" * 97],
+        ["a\nb", "c"],
+        ["1", 1, True, 1.5],
+    ],
 )
 def test_fingerprints_are_those_of_each_answer(answers):
     assert fingerprints(answers) == list(map(fingerprint, answers))
