@@ -4,6 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 from monitor.config.inputs import Source
@@ -32,7 +33,7 @@ def read(file: File, blocks: Iterator[list[str]], source: Source) -> Iterator[Ch
     table = Table(file, header, source)
     for records in _records(chain([head[at + 1 :]], blocks), separator, line=at + 2):
         rows, lines, problems = _rectangular(records, header)
-        columns = {at: [row[at] for row in rows] for at in table.used}
+        columns = {at: list(map(itemgetter(at), rows)) for at in table.used}
         chunk = table.chunk(columns, lines) if rows else Chunk()
         for line, refusal in problems.items():
             chunk.refuse((file.name, line), refusal)

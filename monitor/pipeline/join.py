@@ -7,7 +7,7 @@ old verdict is taken back and the new one added, so the sums don't depend on the
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, repeat
 from typing import NamedTuple
 
 from monitor.events import Origin, Refusal
@@ -157,6 +157,11 @@ class Join:
         Returns the others' indices, in order.
         """
         known, grown = self._known, self.records
+        if known and records.all_independent(known, ids, entries, MAX_ENTRIES):
+            grown.update(zip(ids, map(known.get, ids, repeat(b"")), strict=True))
+            for id, entry in zip(ids, entries, strict=True):
+                grown[id] += entry
+            return []
         grown.update(zip(ids, entries, strict=True))
         indices: Iterable[int] = range(len(ids))
         if len(grown) < len(ids):

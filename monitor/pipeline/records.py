@@ -218,6 +218,28 @@ def holds(record: bytes, stream: Stream, carried: bool = True) -> bool:
     return any(carried or not entry[TRAITS] & Trait.CARRIED for entry in own)
 
 
+def all_independent(known: dict[str, bytes], ids: list[str], new: list[bytes], most: int) -> bool:
+    """True if `known` and `new` hold only stated confidences, each model's once under an id.
+
+    That is many models answering the same requests, and it can be checked in columns.
+    """
+    size, first = HEAD.itemsize, next(iter(known.values()))
+    if not new or len(new[0]) != size or first[:2] == LABEL:
+        return False
+    joined = b"".join([*known.values(), *new])
+    heads = np.frombuffer(joined, HEAD, count=len(joined) // size)
+    kinds = heads["kind"].view("<u2")
+    plain = np.isin(kinds, np.frombuffer(BARE + JUDGED, "<u2")) & (heads["length"] == size)
+    if len(joined) % size or not plain.all():
+        return False
+    counts = np.fromiter(map(len, known.values()), np.intp) // size
+    held = np.fromiter(map(hash, known), np.int64).repeat(counts)
+    requests = np.concatenate([held, np.fromiter(map(hash, ids), np.int64)])
+    owned = np.sort(requests ^ (heads["model"].astype(np.int64) << 32 | heads["version"]))
+    requests.sort()
+    return not (owned[1:] == owned[:-1]).any() and not (requests[most:] == requests[:-most]).any()
+
+
 def collide(seen: bytes, added: bytes, mine: bytes) -> bool:
     """Whether entries `added` to a record since it was `seen` could change how `mine` count.
 

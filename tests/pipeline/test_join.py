@@ -1,10 +1,11 @@
+import random
 from itertools import permutations
 
 import pytest
 
 from monitor.config.base import DAY, HOUR
 from monitor.engine.windows import Window
-from tests.pipeline.support import NOW, Monitor, stated
+from tests.pipeline.support import NOW, Monitor, differences, stated
 
 PARIS = stated(1, answer="Paris")
 
@@ -174,3 +175,18 @@ def test_figures_by_class_never_mix_two_classes():
         "dog",
         "cat",
     ]
+
+
+def test_many_models_on_the_same_ids_count_as_they_do_one_by_one():
+    rng = random.Random(0)
+    events = [
+        stated(rng.randrange(12), model=f"m{rng.randrange(12)}", correct=rng.choice([None, True]))
+        for _ in range(90)
+    ]
+    events.insert(70, {"id": 3, "correct": False})
+    batched = Monitor()
+    for start in range(0, len(events), 4):
+        batched.take(*events[start : start + 4])
+    report = batched.report()
+    assert min(report["events"]["duplicates"], report["events"]["conflicts"]) > 0
+    assert differences(report, Monitor().take(*events).report()) == []
