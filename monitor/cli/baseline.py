@@ -68,7 +68,7 @@ def reset(
 @baseline.command()
 def accept(
     model: ModelArgument,
-    version: Annotated[str | None, typer.Option(help="By default, the newest.")] = None,
+    version: Annotated[str | None, typer.Option(help="Needed if several are live.")] = None,
     config: ConfigOption = None,
 ) -> None:
     """Make a version's present behaviour the baseline, and resolve the model's alerts."""

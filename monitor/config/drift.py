@@ -6,8 +6,8 @@ from monitor.config.base import DAY, MINUTE, Duration, Section, Span
 
 
 class Baseline(Section):
-    #: A baseline is complete when it has both. Its size is in labels, or for the signals that
-    #: need none, in predictions.
+    #: Learning ends once both are reached. The size counts labels, or for the signals that
+    #: need none, predictions.
     size: int = Field(2_000, gt=0)
     min_duration: Duration = DAY
     #: Hold the model to perfect calibration, in place of its own curve.

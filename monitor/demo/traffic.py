@@ -60,7 +60,7 @@ class Traffic:
     """Calm from `start` until `incident`, and from then on in rounds of `SCENES`."""
 
     def __init__(self, seed: int, start: int, incident: int, rate: float = 1) -> None:
-        self._seed, self._start, self._incident, self._rate = seed, start, incident, rate
+        self._seed, self._incident, self._rate = seed, incident, rate
         self._rng = np.random.default_rng(seed)
         self._drawn_until = start
         self._due: list[Message] = []

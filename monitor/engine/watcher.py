@@ -17,7 +17,7 @@ from monitor.pipeline.streams import Seen, Stream
 from monitor.pipeline.watch.state import Event, State, decode, encode
 from monitor.pipeline.watch.status import Alert, DriftStatus, describe
 from monitor.pipeline.watch.steps import Watch
-from monitor.store import Store
+from monitor.store import Store, StoreUnavailable
 
 __all__ = ["DriftStatus", "SendAlerts", "advance", "edit", "read", "status"]
 
@@ -25,8 +25,8 @@ SendAlerts: TypeAlias = Callable[[list[Alert]], Awaitable[object]]
 T = TypeVar("T")
 
 _PREFIX = "drift:"
-#: Alerts that a worker undertook to send are left to it for this many seconds.
-_LEASE = 30.0
+#: Alerts that a worker undertook to send are left to it for longer than a send can take.
+_LEASE = 90.0
 
 
 class _Held(NamedTuple):
@@ -55,14 +55,19 @@ async def advance(store: Store, settings: Settings, now: float, send: SendAlerts
 
     versions = await _versions(store)
     failure: BaseException | None = None
+    sender: SendAlerts | None = send
     for model in sorted({*versions, *streams.keys() & pending.keys()}):
-        held = await _load(store, model, versions.get(model))
         feed = Feed(store, settings, model, streams[model], pending[model], now)
         try:
-            await _Turn(store, settings, held, feed, None if failure else send).take()
+            held = await _load(store, model, versions.get(model))
+            await _Turn(store, settings, held, feed, sender).take()
         except _Unsent as unsent:
             # The other models are still tested, so that the metrics show their drift.
-            failure = unsent.__cause__
+            failure, sender = unsent.__cause__, None
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            failure = error  # One model's fault mustn't leave the others unwatched.
     if failure:
         raise failure
 

@@ -32,7 +32,7 @@ class Change:
     room: int | None = None
 
     def add_sums(self, packed: Packed, numbers: list[int], retentions: list[Retention]) -> None:
-        """Add straight to the minute, hour, day and total buckets, bar those that have expired."""
+        """Append the rows to a bucket of each span that is still kept, and to the total."""
         lifetimes = list(map(kept_for, retentions))
         for span in lifetimes[0] if lifetimes else ():
             for index, start, rows in packed.by(span):

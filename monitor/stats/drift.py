@@ -111,15 +111,17 @@ class Detector:
             if before.has_ended(look, family.shifts[before.shift].sign):
                 self.log_r = np.full(len(self.log_r), -np.inf)
                 self.probation = 0
-            return None
+                return None
+            return "reversed" if self._fell_meanwhile(family, look, time, budget) else None
 
         self._weigh(family, look, time, budget)
         if self.evidence >= 1:
             self.incident, self.probation = self._likeliest(family), None
+            self.log_r = np.full(len(self.log_r), -np.inf)
             if before is None:
                 return "fired"
             was, now = family.shifts[before.shift], family.shifts[self.incident.shift]
-            return "reversed" if was._replace(sign=-was.sign) == now else None
+            return "reversed" if _turned(was, now) else None
         if self.probation is not None:
             self.probation += 1
             if self.probation >= _PROBATION and self.calm:
@@ -135,6 +137,25 @@ class Detector:
         expected = min(max(observed - excess / m, 0.0), 1.0)
         shift = family.shifts[self.incident.shift]
         return Finding(shift, self.incident.began, round(n), observed, expected)
+
+    def _fell_meanwhile(self, family: Shifts, look: Look, time: float, budget: Budget) -> bool:
+        """An alarm for a rise in accuracy must not hide a fall in some other range.
+
+        A fall is never replaced in turn, so a stream that has both doesn't flap.
+        """
+        assert self.incident is not None
+        if family.shifts[self.incident.shift][:2] != ("accuracy", 1):
+            return False
+        falls = [i for i in family.named if family.shifts[i][:2] == ("accuracy", -1)]
+        log_ratio = np.full(len(self.log_r), -np.inf)
+        log_ratio[falls] = look.log_ratio[falls]
+        shown = self.evidence
+        self._weigh(family, look._replace(log_ratio=log_ratio), time, budget)
+        if self.evidence < 1:
+            self.evidence = shown
+            return False
+        self.incident = self._likeliest(family)
+        return True
 
     def _weigh(self, family: Shifts, look: Look, time: float, budget: Budget) -> None:
         # A look that can say little about a shift gets less than w. Otherwise R would climb,
@@ -154,3 +175,11 @@ class Detector:
         named = family.named[self.sums[2, family.named] > 0]
         best = int(named[(self.log_r + family.log_prior)[named].argmax()])
         return Incident(best, float(self.began[best]), self.sums[:, best].copy(), np.zeros(4))
+
+
+def _turned(was: Shift, now: Shift) -> bool:
+    """Whether an alarm's direction is no longer true of its range."""
+    return was._replace(sign=-was.sign) == now or (was[:2], now[:2]) == (
+        ("accuracy", 1),
+        ("accuracy", -1),
+    )

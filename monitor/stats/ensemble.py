@@ -129,7 +129,7 @@ def _count(votes: Ints, present: Bools, classes: int) -> Floats:
 
 
 def _disagreement(counts: Floats) -> Floats:
-    # Count first, then divide: 1 − 7/10 exceeds 0.3 in floating point.
+    # Written as 1 − agreement, three dissenters in ten would round to just over a limit of 0.3.
     members = counts.sum(axis=1)
     share: Floats = (members - counts.max(axis=1)) / members
     return share

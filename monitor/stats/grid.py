@@ -18,7 +18,7 @@ RESOLUTION = 300
 
 
 def fixed_bin(values: ArrayLike, bins: int) -> Ints:
-    """The equal-width bin of each value. Bins are closed on the right; the first includes 0.
+    """The equal-width bin of each value. An edge belongs to the bin below it, and 0 to the first.
 
     >>> fixed_bin([0.0, 0.29, 0.3, 1.0], 100).tolist()
     [0, 28, 29, 99]

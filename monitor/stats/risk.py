@@ -1,4 +1,4 @@
-"""Answer or hold back, when a right answer earns 1, a wrong one −λ and holding back 0."""
+"""Whether to answer, given that being wrong costs λ times what being right earns."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,7 +55,7 @@ def regret(confidence: Floats, answered: Bools, penalty: Floats) -> Floats:
 
 
 def auarc(cells: Cells) -> float:
-    """The area under accuracy against the share rejected, lowest confidence first.
+    """The mean accuracy of what is kept, as requests are dropped from the least sure up.
 
     Requests in one cell leave in no particular order, so while a cell of accuracy a drains, the
     m requests kept hold H + a(m − N) right answers, N and H being those of the surer cells.

@@ -45,6 +45,7 @@ class Publisher:
         Equal keys share a partition, and unkeyed messages are dealt to the partitions in turn.
         Raises `KafkaUnavailable`, in which case some messages may have been written.
         """
+        cause = None
         try:
             async with asyncio.timeout(3 * REQUEST_TIMEOUT):
                 partitions = sorted(await self._producer.partitions_for(topic))
@@ -59,7 +60,8 @@ class Publisher:
                 ]
         except* (errors.KafkaError, TimeoutError) as failures:
             cause = str(failures.exceptions[0]) or "no answer"
-            raise KafkaUnavailable(f"cannot write to {topic}: {cause}") from None
+        if cause:  # Raised inside `except*`, it would be wrapped in a group before Python 3.11.4.
+            raise KafkaUnavailable(f"cannot write to {topic}: {cause}")
         return [index for task in tasks for index in task.result()]
 
     async def _write(

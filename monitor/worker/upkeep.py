@@ -77,6 +77,8 @@ class Upkeep:
                 asyncio.run(self._schedule())
             except Exception as error:
                 outcome.set_exception(error)
+            except asyncio.CancelledError:
+                outcome.set_exception(RuntimeError("evaluation was cancelled from within"))
 
         # A daemon, because an evaluation in progress mustn't delay the exit.
         threading.Thread(target=work, name="upkeep", daemon=True).start()

@@ -78,7 +78,7 @@ def test_accept_resolves_the_alert_and_the_version_is_then_normal(work):
     work(predictions(3_000, 0, version="1"))
     [alert] = work(predictions(2_500, 0.2, version="2"))
     assert "Firing:" in baseline("show")
-    assert "accepted version 2" in baseline("accept", NAME)
+    assert "accepted version 2" in baseline("accept", NAME, "--version", "2")
     [resolved] = work(predictions(2_600, 0.2, version="2"))
     assert (resolved["alert_id"], resolved["state"]) == (alert["alert_id"], "resolved")
     assert "accepted (version 2)" in baseline("show")

@@ -54,6 +54,21 @@ def test_drifting_scenarios_fire_once(name, within):
     assert 0 < alert["at"] / 0.6 - run.change <= within
 
 
+def test_an_underconfident_alert_does_not_hide_a_fall_in_the_surest_answers():
+    rng = np.random.default_rng(0)
+    confidence, row = rng.uniform(0.4, 1, 30_000), np.arange(30_000)
+    rise = 0.15 * ((row > 10_000) & (confidence < 0.7))
+    fall = 0.3 * ((row > 20_000) & (confidence > 0.95))
+    correct = rng.random(30_000) < confidence + rise - fall
+    events = alerts(feed.steps(confidence, correct, row * 0.6))
+    assert [(event["state"], event["direction"]) for event in events] == [
+        ("firing", "underconfident"),
+        ("resolved", "underconfident"),
+        ("firing", "overconfident"),
+    ]
+    assert 20_000 < events[-1]["at"] / 0.6 < 22_000
+
+
 def test_an_alert_names_the_range_that_moved():
     run = stream("top_only", 0, steady=5_000, after=10_000)
     [alert] = alerts(feed.steps(run.confidence, run.correct, np.arange(len(run.correct)) * 0.6))
@@ -183,7 +198,9 @@ class TestReleases:
 
     def test_accepting_a_version_resolves_its_alert_and_moves_the_baseline(self, state):
         alerts(labels([(10_000, 0.1)], 1, start=DAY, version="2"), state=state)
-        assert edits.accept(state, None, QUICK.baseline, feed.START + 2 * DAY) == "2"
+        with pytest.raises(edits.BaselineError, match="give --version"):
+            edits.accept(state, None, QUICK.baseline, feed.START + 2 * DAY)
+        assert edits.accept(state, "2", QUICK.baseline, feed.START + 2 * DAY) == "2"
         assert state.baselines[None, CALIBRATION].complete
         [resolved] = alerts(labels([(20_000, 0.1)], 2, start=2 * DAY, version="2"), state=state)
         assert resolved["resolution"] == "baseline_changed"

@@ -1,4 +1,4 @@
-"""No bytes on a topic can crash the worker or affect another message.
+"""Whatever a message holds, the worker survives it and its neighbours count as before.
 
 These run what the worker runs on a fetched batch, and what it runs to publish its figures.
 """

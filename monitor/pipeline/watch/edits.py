@@ -34,17 +34,21 @@ def reset(state: State, segment: str | None, kind: Kind | None, now: float) -> N
 
 
 def accept(state: State, version: str | None, wanted: config.Baseline, now: float) -> str | None:
-    """Make a version's present behaviour the baseline. None means the newest; it is returned.
+    """Make a version's present behaviour the baseline. None means the only one; it is returned.
 
     If the version has had too little traffic, the baseline goes on learning from it alone.
     """
     versions = [scope.version for scope in state.scopes if scope.segment is None]
     if not versions:
         raise BaselineError(f"{state.model} has no recent traffic to accept")
+    named = sorted(name for name in versions if name is not None)
+    live = ", ".join(named) or "none"
     if version is None:
-        version = versions[-1]
+        # After a rollback the newest is the broken one, so there is no safe guess.
+        if len(named) > 1:
+            raise BaselineError(f"{state.model} has several live versions ({live}): give --version")
+        version = named[0] if named else None
     elif version not in versions:
-        live = ", ".join(name for name in versions if name is not None) or "none"
         raise BaselineError(f"{state.model} has no live version {version} (it has: {live})")
 
     accepted: dict[Key, Baseline] = {}

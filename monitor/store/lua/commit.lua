@@ -1,6 +1,6 @@
 #!lua
--- Writes a batch's records, sums and offset together. Redis doesn't roll a script back, so every
--- check comes before the first write; with the line above, so does its own check for free memory.
+-- Writes a batch's records, sums and offset together. A script that fails keeps what it has
+-- written, so nothing is written until all is checked. The line above has Redis check memory first.
 local meta, base = KEYS[1], ARGV[1]
 local change = cmsgpack.unpack(ARGV[2])
 
