@@ -21,6 +21,7 @@ from monitor.events import (
 )
 from monitor.inputs.mapping import Mapper, parse_json
 from monitor.inputs.validation import Validator, too_large
+from monitor.pipeline.vectors import packed
 
 Role = Literal["predictions", "labels"]
 RawHeaders = Sequence[tuple[str, bytes | None]] | None
@@ -33,9 +34,13 @@ _FRAME_LENGTHS = {b"\x00": 5, b"\x01": 17}
 
 
 class Decoder:
-    """Decodes one topic's messages. It does no I/O, and keeps nothing from one to the next."""
+    """Decodes one topic's messages. It does no I/O, and keeps nothing from one to the next.
 
-    def __init__(self, settings: Inputs, role: Role) -> None:
+    With `packs`, native ensembles come out in a compact form that only the pipeline reads.
+    """
+
+    def __init__(self, settings: Inputs, role: Role, packs: bool = False) -> None:
+        self._packs = packs
         source = settings.for_labels() if role == "labels" else settings
         self._labels = role == "labels"
         self._framed = source.format == "confluent"
@@ -81,7 +86,7 @@ class Decoder:
     ) -> None:
         """The worker's hot loop: one call into pydantic, and little else for an ordinary event."""
         validate = (LABEL if self._labels else PREDICTION).validator.validate_json
-        settle = self._validator.settle
+        settle, packs = self._validator.settle, self._packs
         events, origins, stamps = rows.events, rows.origins, rows.stamps
         for value, origin, stamp in messages:
             if value is None:
@@ -92,6 +97,9 @@ class Decoder:
                 event = validate(value)
                 if "text" in event or type(event.get("confidence")) is str:
                     settle(event)
+                elif "members" in event:
+                    if packs and event["members"]:
+                        event["members"] = packed(event["members"])
                 elif event.get("prediction"):
                     settle(event["prediction"])
             except (ValidationError, Refusal) as error:

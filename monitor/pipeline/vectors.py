@@ -1,8 +1,10 @@
 """From the shapes that probabilities come in to one array of (requests, members, classes)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import chain, starmap
-from struct import Struct
+from operator import itemgetter
+from struct import Struct, error
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ MAX_PROBABILITIES = 250_000
 class Shape(NamedTuple):
     """Requests of one shape are scored together."""
 
-    form: type  # of each member: list, dict, or float for the probability of class 1
+    form: type  # of each member: list, dict, float for the probability of class 1, or bytes
     members: int
     classes: int
     names: tuple[str, ...] | None
@@ -29,8 +31,29 @@ class Shape(NamedTuple):
     gaps: bool
 
 
-def shape_of(field: str, members: list[Any], names: tuple[str, ...] | None) -> tuple[Any, ...]:
+def packed(members: list[Any]) -> list[Any] | tuple[int, int, bytes]:
+    """Vectors of one length as (members, classes, doubles). Anything else is returned as it is.
+
+    A batch of ensembles as Python floats is several times the size, and outgrows the CPU's cache.
+    """
+    if type(members[0]) is list:
+        classes = len(members[0])
+        try:
+            return len(members), classes, b"".join(starmap(_packer(classes), members))
+        except (error, TypeError):  # ragged, or a member is missing
+            pass
+    return members
+
+
+@lru_cache(maxsize=64)
+def _packer(classes: int) -> Callable[..., bytes]:
+    return Struct(f"{classes}d").pack
+
+
+def shape_of(field: str, members: Sequence[Any], names: tuple[str, ...] | None) -> tuple[Any, ...]:
     """The fields of a `Shape`, as a plain tuple since this runs for every request."""
+    if type(members) is tuple:
+        return bytes, members[0], members[1], names, False, False
     gaps = None in members
     answered = [member for member in members if member is not None] if gaps else members
     if not answered:
@@ -55,6 +78,8 @@ def shape_of(field: str, members: list[Any], names: tuple[str, ...] | None) -> t
 
 def all_alike(requests: Sequence[list[Any]]) -> bool:
     """Whether every request has the same number of vectors, all of one length."""
+    if set(map(type, requests)) == {tuple}:
+        return len(set(map(itemgetter(0, 1), requests))) == 1
     members = list(chain.from_iterable(requests))
     if set(map(type, members)) != {list}:
         return False
@@ -83,6 +108,9 @@ def stack(requests: Sequence[list[Any]], shape: Shape) -> tuple[Floats, Bools]:
         names = shape.names or ()
         members = (None if m is None else [m.get(name, 0.0) for name in names] for m in members)
     present = np.ones(dimensions, dtype=bool)
+    if shape.form is bytes:
+        doubles = b"".join(map(itemgetter(2), requests))
+        return np.frombuffer(doubles).reshape(*dimensions, k), present
     if shape.gaps:
         members = list(members)
         present = np.array([member is not None for member in members]).reshape(dimensions)
@@ -92,8 +120,8 @@ def stack(requests: Sequence[list[Any]], shape: Shape) -> tuple[Floats, Bools]:
         positive = np.fromiter(members, dtype=np.float64).reshape(dimensions)
         return np.stack([1 - positive, positive], axis=2), present
     # Twice as fast as np.array on nested lists.
-    packed = b"".join(starmap(Struct(f"{k}d").pack, members))
-    return np.frombuffer(packed).reshape(*dimensions, k), present
+    doubles = b"".join(starmap(_packer(k), members))
+    return np.frombuffer(doubles).reshape(*dimensions, k), present
 
 
 def normalise(field: str, p: Floats) -> tuple[Floats, dict[int, str]]:

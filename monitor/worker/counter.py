@@ -36,7 +36,9 @@ class Counter:
     ) -> None:
         topics = settings.kafka.topics
         self.roles: dict[str, Role] = {topics.predictions: "predictions", topics.labels: "labels"}
-        self._decoders = {t: Decoder(settings.inputs, role) for t, role in self.roles.items()}
+        self._decoders = {
+            t: Decoder(settings.inputs, role, packs=True) for t, role in self.roles.items()
+        }
         self._processor = processor
         self._outbox = outbox
         self._health = health
