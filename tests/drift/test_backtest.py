@@ -3,7 +3,6 @@ import json
 from uuid import uuid4
 
 import numpy as np
-import pytest
 from typer.testing import CliRunner
 
 from monitor.cli import app
@@ -45,5 +44,4 @@ def test_replay_gives_the_alerts_that_the_workers_loop_gives_on_redis(redis_url,
     )
     replayed, sent = json.loads(result.stdout)["alerts"], asyncio.run(live())
     assert [alert["state"] for alert in sent] == ["firing", "resolved"]
-    for ours, theirs in zip(replayed, sent, strict=True):
-        assert ours == pytest.approx(theirs)
+    assert replayed == sent
