@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaConsumer
 
 from benchmarks.speed.traffic import Writer, producer
 
-_TICK = 0.005
+#: The sender gathers messages for this long, as a producer with a linger does. It counts as delay.
+_TICK = 0.02
 _LABEL_DELAY = 1.0
 
 

@@ -49,8 +49,8 @@ class Rows:
 
     def __init__(self, rig, kind, scale):
         self._rig, self._kind, self._scale = rig, kind, scale
-        self._short = self._traffic(100_000)
-        self._long = self._traffic(1_000_000)
+        self._short = self._traffic(50_000)
+        self._long = self._traffic(500_000)
 
     def _traffic(self, size, **options):
         return Traffic(self._kind, max(int(size * self._scale), 20_000), **options)
@@ -89,7 +89,7 @@ class Rows:
     def quix(self):
         """Quix reads no labels, so the worker pays for its labels and gets no credit for them."""
         traffic = self._short
-        peer = self._rig.peer("quix", traffic, min(traffic.size, 60_000))
+        peer = self._rig.peer("quix", traffic, traffic.size)
         own = self._cost.cpu * traffic.messages / traffic.size
         yield Figure("Quix Streams, predictions per CPU-second", 1 / peer, "{:,.0f}")
         yield Figure("Against Quix Streams", peer / own, "{:.1f}×", at_least=3)
