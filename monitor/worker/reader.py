@@ -1,6 +1,7 @@
 """Reads partitions in whole batches, from offsets that the worker chooses."""
 
 import asyncio
+import random
 from bisect import bisect_right
 from collections.abc import Collection, Coroutine, Iterator, Mapping
 from itertools import accumulate
@@ -16,6 +17,8 @@ from monitor.worker.kafka import REQUEST_TIMEOUT, client_options
 T = TypeVar("T")
 
 _WAIT_MS = 200
+#: Seconds, drawn at random so that the partitions don't all wake together.
+_LABELS_REST = 0.25, 0.75
 #: Decoded, JSON can take 30 times its size.
 _MAX_BATCH_BYTES = 3 * 2**20
 #: Records are unpacked this many at a time, since compressed ones may be far larger than a fetch.
@@ -86,6 +89,7 @@ class Reader:
             metadata_max_age_ms=10_000,  # how soon added partitions are noticed
         )
         self._loop = asyncio.get_running_loop()
+        self._labels = settings.kafka.topics.labels
         self._batch_size = settings.worker.batch_size
         self._positions: dict[TopicPartition, int] = {}
         self._suspended = True
@@ -154,6 +158,7 @@ class Reader:
                 size = await self._fill(partition, records) if records else 0
                 if (end := await self.consumer.position(partition)) != start:
                     self._positions[partition] = end
+                    self._rest_if_idle(partition, len(records))
                     fetched = Fetched(partition, start, end, records)
                     batches += _pieces(fetched) if size > _MAX_BATCH_BYTES else [fetched]
         except errors.KafkaError as error:
@@ -162,6 +167,16 @@ class Reader:
                 return []  # whoever seeks next looks at the log's extent
             raise
         return batches
+
+    def _rest_if_idle(self, partition: TopicPartition, fetched: int) -> None:
+        """Let a trickle of labels gather: each batch has a fixed cost that escalations wait for."""
+        if partition.topic == self._labels and fetched < self._batch_size // 10:
+            self.consumer.pause(partition)
+            self._loop.call_later(random.uniform(*_LABELS_REST), self._wake, partition)
+
+    def _wake(self, partition: TopicPartition) -> None:
+        if partition in self.consumer.assignment():
+            self.consumer.resume(partition)
 
     async def _fill(self, partition: TopicPartition, records: list[Any]) -> int:
         """Add what has already arrived, up to a batch, and return its size. It never waits."""
