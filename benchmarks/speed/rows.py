@@ -180,6 +180,7 @@ class Rows:
             client.flushall()
             before = client.info("memory")["used_memory"]
             self._rig.worker(traffic)
+            time.sleep(5)  # Until Redis has rehashed, it holds the old tables too.
             each = (client.info("memory")["used_memory"] - before) / traffic.size
         yield Figure("Redis memory per waiting prediction", each, "{:.0f} bytes", under=250)
 

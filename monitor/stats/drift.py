@@ -146,7 +146,7 @@ class Detector:
         assert self.incident is not None
         if family.shifts[self.incident.shift][:2] != ("accuracy", 1):
             return False
-        falls = [i for i in family.named if family.shifts[i][:2] == ("accuracy", -1)]
+        falls = [i for i in family.named.tolist() if family.shifts[i][:2] == ("accuracy", -1)]
         log_ratio = np.full(len(self.log_r), -np.inf)
         log_ratio[falls] = look.log_ratio[falls]
         shown = self.evidence

@@ -1,6 +1,7 @@
 """Counts one fetched batch: decode, process, send, commit."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Sequence
 
@@ -33,7 +34,10 @@ class Counter:
         outbox: Outbox,
         health: Health,
         metrics: Metrics,
+        idle: threading.Event,
     ) -> None:
+        """`idle` is cleared while a batch is in hand."""
+        self._idle = idle
         topics = settings.kafka.topics
         self.roles: dict[str, Role] = {topics.predictions: "predictions", topics.labels: "labels"}
         self._decoders = {
@@ -78,6 +82,7 @@ class Counter:
     async def _insist(
         self, batch: Batch, position: Position, send: Send | None, wanted: Callable[[], bool]
     ) -> Receipt | None:
+        self._idle.clear()
         try:
             while wanted():
                 try:
@@ -91,6 +96,7 @@ class Counter:
                 await asyncio.sleep(_RETRY_SECONDS)
             return None
         finally:
+            self._idle.set()
             self._health.recovered("Redis", "batch")
             self._health.recovered("Kafka", "batch")
 

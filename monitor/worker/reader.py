@@ -17,6 +17,8 @@ from monitor.worker.kafka import REQUEST_TIMEOUT, client_options
 T = TypeVar("T")
 
 _WAIT_MS = 200
+#: A broker has one fetch at a time, so while it holds one for idle partitions, busy ones wait.
+_BROKER_WAIT_MS = 25
 #: Seconds, drawn at random so that the partitions don't all wake together.
 _LABELS_REST = 0.25, 0.75
 #: Decoded, JSON can take 30 times its size.
@@ -78,7 +80,7 @@ class Reader:
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_wait_ms=_WAIT_MS,
+            fetch_max_wait_ms=_BROKER_WAIT_MS,
             fetch_max_bytes=16 * 2**20,
             max_partition_fetch_bytes=2 * 2**20,
             session_timeout_ms=session_ms,

@@ -112,7 +112,9 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
     outbox = Outbox(Publisher(producer), topics, metrics)
     processor = Processor(store, settings)
     processor.policy = await learn_policy(store, settings, time.time())
-    upkeep = Upkeep(settings, processor, outbox, metrics)
+    idle = threading.Event()
+    idle.set()
+    upkeep = Upkeep(settings, processor, outbox, metrics, idle)
     views = {
         "/": upkeep.report_page,
         "/policy": upkeep.policy_page,
@@ -122,7 +124,7 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
     }
     port = await stack.enter_async_context(http.serve(settings.http, views))
 
-    counter = Counter(settings, processor, outbox, health, metrics)
+    counter = Counter(settings, processor, outbox, health, metrics, idle)
     partitions = Partitions(settings, store, counter, health, metrics)
     app = App(settings, partitions)
     stack.push_async_callback(_leave_group, app, partitions)

@@ -30,6 +30,8 @@ log = structlog.get_logger()
 #: A task that costs more than this share of a CPU runs less often.
 _CPU_SHARE = 0.1
 _PAGE_REFRESH = 30.0
+#: A task runs for about the first of these, in seconds, then waits up to the second for a batch.
+_TURN, _GIVE_WAY = 0.005, 0.03
 
 
 @dataclass
@@ -58,7 +60,10 @@ class Upkeep:
         processor: Processor,
         outbox: Outbox,
         metrics: Metrics,
+        idle: threading.Event,
     ) -> None:
+        """`idle` is set between batches."""
+        self._idle = idle
         self.collector = SnapshotCollector()
         self._settings = settings
         self._processor = processor
@@ -115,6 +120,7 @@ class Upkeep:
         return max(self._settings.worker.evaluate_every, cpu_seconds / _CPU_SHARE)
 
     async def _attempt(self, name: str, task: Awaitable[None]) -> None:
+        courtesy = asyncio.create_task(self._give_way())
         try:
             await task
         except (StoreUnavailable, KafkaUnavailable) as error:
@@ -123,6 +129,14 @@ class Upkeep:
         except Exception:
             self._metrics.upkeep_failures.labels(name).inc()
             log.exception("periodic task failed", task=name)
+        finally:
+            courtesy.cancel()
+
+    async def _give_way(self) -> None:
+        """Hold this thread still during a batch, whose every numpy call would queue behind it."""
+        while True:
+            await asyncio.sleep(_TURN)
+            self._idle.wait(_GIVE_WAY)
 
     async def _drift(self, store: Store) -> None:
         await watcher.advance(store, self._settings, time.time(), self._send_alerts)
