@@ -33,7 +33,7 @@ def test_the_demo_and_the_worker_run_once_installed(venv, deploy, source):
 
     deployment = deploy(program=venv / "bin/monitor")
     worker = deployment.worker(wait=False)
-    assert "calibration" in deployment.run("demo", "--speed", 10_000, "--port", 0).stdout.lower()
+    assert "ALERT" in deployment.run("demo", "--speed", 10_000, "--port", 0).stdout
 
     worker.wait_until_ready()
     deployment.produce("predictions", [{"id": 1, "model": "installed", "confidence": 0.1}])
