@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import Deployment, Kafka, Missing, Redis, forking, tool
+from tests.services import Deployment, Kafka, Missing, Redis, RedisCluster, Valkey, forking, tool
 
 
 def pytest_configure():
@@ -43,6 +43,25 @@ def redis_url(tmp_path_factory):
     """A Redis shared by all tests, each of which keeps to a prefix of its own."""
     with Redis(tmp_path_factory.mktemp("redis")) as server:
         yield server.url
+
+
+@pytest.fixture(scope="session")
+def valkey_url(tmp_path_factory):
+    with Valkey(tmp_path_factory.mktemp("valkey")) as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def redis_cluster(tmp_path_factory):
+    """Three primaries shared by all tests. One that kills or empties a node starts its own."""
+    with RedisCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def valkey_cluster(tmp_path_factory):
+    with RedisCluster(tmp_path_factory.mktemp("valkey-cluster"), server=Valkey) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,8 @@ def open_store(request, tmp_path):
     """Each call connects to the same store, as another worker or a restart would."""
     if request.param == "sqlite":
         return lambda: SqliteInboxStore(tmp_path / "inbox.db")
-    settings = RedisSettings(url=request.getfixturevalue("redis_url"), prefix=uuid.uuid4().hex)
+    url = request.getfixturevalue(f"{request.param}_url")
+    settings = RedisSettings(url=url, prefix=uuid.uuid4().hex)
     return lambda: RedisInboxStore(settings)
 
 

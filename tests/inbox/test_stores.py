@@ -10,11 +10,14 @@ from monitor.inbox.store import RecordEdit
 from monitor.inbox.store.redis import RedisInboxStore
 from monitor.inbox.store.sqlite import SqliteInboxStore
 
+every_store = pytest.mark.parametrize("open_store", ["sqlite", "redis", "valkey"], indirect=True)
+
 
 def edit(id, expected, record, removed=(), added=(), **counts):
     return RecordEdit(id, expected, record, removed, added, counts)
 
 
+@every_store
 def test_an_edit_is_made_whole_or_not_at_all_and_lasts(open_store):
     async def check():
         store = open_store()
@@ -33,6 +36,7 @@ def test_an_edit_is_made_whole_or_not_at_all_and_lasts(open_store):
     asyncio.run(check())
 
 
+@every_store
 def test_a_scan_is_in_the_order_of_bytes_and_leaves_out_its_ends(open_store):
     async def check():
         store, entries = open_store(), [b"a", b"a\0", b"a\x01", b"a\x80", b"a\xff", b"b"]
@@ -44,6 +48,7 @@ def test_a_scan_is_in_the_order_of_bytes_and_leaves_out_its_ends(open_store):
     asyncio.run(check())
 
 
+@every_store
 def test_of_workers_that_race_for_many_records_one_wins_each(open_store):
     async def check():
         stores, ids = [open_store() for _ in range(3)], list(map(str, range(700)))

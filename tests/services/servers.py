@@ -1,4 +1,4 @@
-"""Redis, Prometheus and Alertmanager."""
+"""Redis, Valkey, Prometheus and Alertmanager."""
 
 import json
 from urllib.parse import urlencode
@@ -12,6 +12,8 @@ from tests.services.tools import tool
 class Redis(Server):
     """Writes a snapshot only when told to, and loads it when it starts."""
 
+    program = "redis-server"
+
     def __init__(self, folder, port=None, options=()):
         super().__init__(folder, port)
         self.options = options
@@ -19,13 +21,17 @@ class Redis(Server):
 
     def command(self):
         local = ["--bind", "127.0.0.1", "--port", self.port, "--dir", self.folder, "--save", ""]
-        return [tool("redis-server"), *local, *self.options]
+        return [tool(self.program), *local, *self.options]
 
     def ready(self):
-        return super().ready() and "Ready to accept" in self.log.rpartition("Redis is starting")[2]
+        return super().ready() and "Ready to accept" in self.log.rpartition(" is starting")[2]
 
     def client(self):
         return redis.Redis.from_url(self.url, socket_timeout=120)  # SAVE can take a while
+
+
+class Valkey(Redis):
+    program = "valkey-server"
 
 
 class _Web(Server):

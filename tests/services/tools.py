@@ -47,6 +47,7 @@ _TEMPLATES = "usr/share/prometheus/alertmanager"
 
 SOURCES = {
     "redis-server": Source("redis-server", conda="redis-server"),
+    "valkey-server": Source("valkey-server", conda="valkey-server", prefer_conda=True),
     "prometheus": Source("prometheus", conda="prometheus"),
     "promtool": Source("prometheus", conda="prometheus"),
     "alertmanager": Source(

@@ -1,4 +1,4 @@
-"""One suite for both stores."""
+"""One suite for every store."""
 
 import asyncio
 import functools
@@ -35,12 +35,12 @@ class Rig:
         self.settings = Settings(redis={"url": url, "prefix": uuid4().hex}, limits={"models": 5})
 
     async def __aenter__(self):
-        in_redis = self.kind == "redis"
+        in_redis = self.kind != "memory"
         self.store = await RedisStore.open(self.settings) if in_redis else MemoryStore()
         return self
 
     async def __aexit__(self, *_):
-        if self.kind == "redis":
+        if self.kind != "memory":
             await self.store.close()
 
     async def take(self, *events, **options):
@@ -59,9 +59,10 @@ class Rig:
         return document(await evaluate(self.store, self.settings, NOW))
 
 
-@pytest.fixture(params=["memory", "redis"])
-def rig(request, redis_url):
-    return Rig(request.param, redis_url)
+@pytest.fixture(params=["memory", "redis", "valkey"])
+def rig(request):
+    server = "valkey_url" if request.param == "valkey" else "redis_url"
+    return Rig(request.param, request.getfixturevalue(server))
 
 
 @pytest.fixture
