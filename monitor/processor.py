@@ -1,14 +1,15 @@
 """Counts a batch exactly once: load, step, send, commit."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
 
 from monitor.config import Settings
-from monitor.events import Batch, Label, Reject, Rows
+from monitor.events import Batch, Label, Origin, Reject, Rows
 from monitor.join.records import Entries
 from monitor.prepare import ScoredBatch, prepare
 from monitor.routing import budget, by_client
@@ -20,7 +21,7 @@ from monitor.routing.reasons import Reason, reason_bits
 from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.step import CountedRows, step
-from monitor.store import Position, Store
+from monitor.store import Position, Shard, Store
 from monitor.store.change import Loaded
 from monitor.sums import defaults
 from monitor.sums.of_verdicts import SampledVerdicts
@@ -51,7 +52,8 @@ class SendOnce:
     def __init__(self, send: Send) -> None:
         self._send = send
         self._event_ids: set[str] = set()
-        self._rejects: set[Reject] = set()
+        self._refused: set[Origin] = set()
+        self._refusing = asyncio.Lock()
         self._reasons: dict[str, list[str]] = {}
 
     def reasons(self, scores: Scores) -> Ints:
@@ -68,9 +70,11 @@ class SendOnce:
         if escalations := [e for e in escalations if e["event_id"] not in self._event_ids]:
             await self._send(escalations, [])
             self._event_ids.update(escalation["event_id"] for escalation in escalations)
-        if rejects := [reject for reject in rejects if reject not in self._rejects]:
-            await self._send([], rejects)
-            self._rejects.update(rejects)
+        # A message makes one dead letter, though its events may be on several shards.
+        async with self._refusing:
+            if rejects := [reject for reject in rejects if reject.origin not in self._refused]:
+                await self._send([], rejects)
+                self._refused.update(reject.origin for reject in rejects)
 
 
 # No repr: `asyncio.run` takes the repr of what it returns, which for a batch takes seconds.
@@ -82,10 +86,20 @@ class Receipt:
     counts: dict[str, int]
     escalations: list[Escalation]
     rejects: list[Reject]
+    #: These two are of one share only. They are for replay, whose store has one shard.
     verdicts: SampledVerdicts
     counted: CountedRows
     #: How often it was stepped again because another worker had written the same requests.
     retries: int
+
+    def __add__(self, other: "Receipt") -> "Receipt":
+        return replace(
+            self,
+            counts={name: count + other.counts[name] for name, count in self.counts.items()},
+            escalations=self.escalations + other.escalations,
+            rejects=self.rejects + other.rejects,
+            retries=self.retries + other.retries,
+        )
 
 
 class Processor:
@@ -111,17 +125,33 @@ class Processor:
         send: SendOnce | None = None,
         past: PastDecisions | None = None,
     ) -> Receipt:
-        """Count a batch and move its partition's offset, in one commit.
+        """Count a batch and move its partition's offset, in one commit on each shard.
 
         Outputs are sent before the commit, so a crash between the two repeats them and never loses
         them. Given the decisions of the `past`, it rebuilds: it repeats them and sends nothing.
         Raises what the store or `send` raises. It is then safe to call again with the same `send`.
         """
-        scored = prepare(batch, self.policy, now, self._replayed)
+        policy = self.policy
+
+        def count(shard: Shard, share: Batch) -> Awaitable[Receipt]:
+            scored = prepare(share, policy, now, self._replayed)
+            return self._count(shard, scored, share.labels, position, send, past)
+
+        return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
+
+    async def _count(
+        self,
+        shard: Shard,
+        scored: ScoredBatch,
+        labels: Rows[Label],
+        position: Position | None,
+        send: SendOnce | None,
+        past: PastDecisions | None,
+    ) -> Receipt:
         ids, retries = scored.ids(), 0
-        reserve = partial(self.store.reserve, position=position)
+        reserve = partial(shard.reserve, position=position)
         while True:
-            loaded = await self._load(scored, ids, position)
+            loaded = await _load(shard, scored, ids, position)
             reasons = await _decide(scored, loaded, reserve, send, past)
             reasons = by_client.reviewed_anyway(reasons, scored.routes, scored.client_held)
             stepped = step(scored, loaded, reasons)
@@ -133,8 +163,8 @@ class Processor:
                 await send(events, stepped.rejects)
             if self.reviews and not past:
                 entries = stepped.counted.entries.take(stepped.escalated)
-                await self.reviews.take(events, entries, batch.labels, now)
-            if await self.store.commit(stepped.change, loaded, position):
+                await self.reviews.take(events, entries, labels, scored.now)
+            if await shard.commit(stepped.change, loaded, position):
                 return Receipt(
                     stepped.counts,
                     events,
@@ -145,12 +175,15 @@ class Processor:
                 )
             retries += 1
 
-    async def _load(self, batch: ScoredBatch, ids: list[str], position: Position | None) -> Loaded:
-        loaded = await self.store.load(ids, position)
-        if buckets := defaults.wanted_buckets(batch):
-            marks = dict(zip(buckets, await self.store.read(buckets), strict=True))
-            return replace(loaded, marks=marks)
-        return loaded
+
+async def _load(
+    shard: Shard, batch: ScoredBatch, ids: list[str], position: Position | None
+) -> Loaded:
+    loaded = await shard.load(ids, position)
+    if buckets := defaults.wanted_buckets(batch):
+        marks = dict(zip(buckets, await shard.read(buckets), strict=True))
+        return replace(loaded, marks=marks)
+    return loaded
 
 
 async def _decide(

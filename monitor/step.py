@@ -62,7 +62,7 @@ def step(batch: ScoredBatch, loaded: Loaded, reasons: Ints) -> Stepped:
     `reasons` says why each row is escalated, once the review budgets have been applied.
     """
     scores, settings, now = batch.scores, batch.settings, batch.now
-    basis = loaded.basis or Basis.of(settings, now, upgraded=bool(loaded.catalog))
+    basis = loaded.basis or Basis.of(settings, now, upgraded=loaded.from_first_release)
 
     # Find the stream that each prediction is counted in, and note in its entry how it is counted.
     admission = admit(scores, loaded.catalog, settings, now)

@@ -37,7 +37,9 @@ async def fill(store, settings, kind, streams, days=7):
         change.streams[stream] = replace(seen, first=now - days * DAY)
         for (span, start), lifetime in buckets.items():
             change.sums[stream.number, span, start] = rows[span], lifetime
-        await store.commit(change, await store.load([]))
+        # The release runs this too, and its store has no shards.
+        shard = getattr(store, "shards", [store])[0]
+        await shard.commit(change, await shard.load([]))
 
 
 async def sums_of(settings, kind, predictions):

@@ -79,6 +79,11 @@ async def _redis(settings: Settings) -> AsyncIterator[Store]:
 
 async def _warn_of_doubts(store: RedisStore) -> None:
     """Say on standard error if what Redis holds may be incomplete or out of date."""
+    for shard in await store.behind():
+        warn(
+            f"monitor: shard {shard} has lost writes, so the figures lack some of its requests "
+            "until the workers have rebuilt it."
+        )
     with suppress(StoreUnavailable):  # An ACL may forbid INFO.
         info = await store.info()
         if info.evicted_keys:

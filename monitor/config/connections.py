@@ -125,6 +125,11 @@ class RedisSettings(SettingsSection):
     """Redis's address, with any user name and password. Use `rediss://` for TLS."""
     prefix: str = Field("monitor", pattern=r"^[\w.:-]{1,64}$")
     """Keeps deployments apart in one Redis. Up to 64 letters, digits and `_.:-`."""
+    cluster: bool = False
+    """Whether `url` names a node of a Redis Cluster."""
+    shards: int | None = Field(None, ge=1, le=256)
+    """How many shards a new store has. Unset, it is one for each primary. Only `monitor migrate`
+    can change it later."""
 
 
 class HttpSettings(SettingsSection):

@@ -278,6 +278,9 @@ class Settings(BaseSettings):
         models = self._by_model.values()
         return [rule for model in models for rule in (model.routing, *model.segments.values())]
 
+    def has_groups(self) -> bool:
+        return any(model.drift.group_by for model in self._by_model.values())
+
     def queue(self, name: str) -> QueueSettings:
         return reduce(QueueSettings.overridden_by, _spellings(name, self.queues), QueueSettings())
 

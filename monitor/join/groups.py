@@ -27,7 +27,7 @@ NO_GROUP, REPEAT = 0, -1
 
 #: A group's record has one of these for each time that it counted: whether through a label or a
 #: prediction, that request's time, and the second until which this must be remembered.
-_COUNT = struct.Struct("<?dI")
+COUNT = struct.Struct("<?dI")
 _FOR_EVER = 2**32 - 1
 
 #: A group note is a note with no tail, whose `stream` holds a group's number or REPEAT.
@@ -51,6 +51,10 @@ def group_numbers(scores: Scores) -> Ints:
 def record_id(group: int) -> str:
     """The id of a group's record. A request's id is trimmed, so it never begins with a space."""
     return f" {group:x}"
+
+
+def is_record_id(id: str) -> bool:
+    return id.startswith(" ")
 
 
 def named_in(stored: Iterable[bytes]) -> list[str]:
@@ -94,11 +98,11 @@ class GroupCounts:
         """Count a group through a request that was made at `time`, unless that is a repeat."""
         id, kept = record_id(group), b""
         record = self.changed[id][0] if id in self.changed else self._loaded.get(id, b"")
-        for was_by_label, then, until in _COUNT.iter_unpack(record):
+        for was_by_label, then, until in COUNT.iter_unpack(record):
             if until > self._now:
                 if was_by_label == by_label and abs(time - then) < COUNTS_AGAIN:
                     return False
-                kept += _COUNT.pack(was_by_label, then, until)
+                kept += COUNT.pack(was_by_label, then, until)
         until = int(min(self._now + lifetime, _FOR_EVER))
-        self.changed[id] = kept + _COUNT.pack(by_label, time, until), lifetime
+        self.changed[id] = kept + COUNT.pack(by_label, time, until), lifetime
         return True

@@ -19,6 +19,8 @@ class Cursor:
     counted: int
     sent: int
     committed: int | None
+    #: Where the shards that were ahead of `counted` stood. No batch may span one of these.
+    ahead: list[int] = field(default_factory=list)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Opens a partition: chooses its next offset, stores it, and reports whatever was lost."""
 
 import time
+from itertools import pairwise
 
 import structlog
 from aiokafka import TopicPartition
@@ -13,7 +14,7 @@ from monitor.kafka.reader import Extent, Reader
 from monitor.kafka.resume import Resume, resume
 from monitor.service.messages import partition_name
 from monitor.service.service import Service
-from monitor.store import Rebuild
+from monitor.store import OffsetMoved, Rebuild
 
 log = structlog.get_logger()
 
@@ -32,12 +33,16 @@ class Opener:
     ) -> Cursor:
         """Raises `OffsetMoved` if the store no longer has the partition at `stored`."""
         name = partition_name(partition)
-        end = await short_logs.short_end(self._store, name, stored, extent.end)
+        offsets = await self._store.shard_offsets(name)
+        if stored is not None and offsets[:1] != [stored]:
+            raise OffsetMoved(min(offsets, default=None))
+        furthest = max(offsets, default=None)
+        end = await short_logs.short_end(self._store, name, furthest, extent.end)
         if end is None:
             plan = await self._plan(own, partition, stored, extent)
             since = await self._complete_since(own.reader, partition, plan, extent)
         else:
-            plan = short_logs.resume_short(self._settings.worker, name, stored, end, extent)
+            plan = short_logs.resume_short(self._settings.worker, name, furthest, end, extent)
             since = time.time() if plan.incomplete else 0.0
             # The group's offset is of the lost log too, and would pass new messages off as sent.
             if partition in own.cursors:
@@ -47,14 +52,22 @@ class Opener:
             known = await self._store.rebuilt() or Rebuild(0, 0)
             emptied = time.time() if plan.emptied else known.time
             await self._store.mark_rebuilt(Rebuild(emptied, max(since, known.complete_since)))
-        if plan.position != stored:
-            await self._consumer.move(partition, stored, plan.position)
+        # Shards that are behind go forward, and take along those that they reach.
+        ahead = [offset for offset in offsets if offset > plan.position]
+        stops = [offset for offset in offsets if offset < plan.position] + [plan.position]
+        if stored is None:
+            await self._consumer.move(partition, None, stops[0])
+        for start, stop in pairwise(stops):
+            await self._consumer.move(partition, start, stop)
         if end is not None:
+            # The furthest goes back last, since the finding is kept under its offset.
+            while ahead:
+                await self._consumer.move(partition, ahead.pop(0), plan.position)
             await short_logs.forget(self._store, name)
         if plan.lost:
             self._metrics.lost.inc(plan.lost)
             log.error("Kafka deleted uncounted messages", partition=name, lost=plan.lost)
-        return Cursor(plan.position, plan.sent, extent.committed)
+        return Cursor(plan.position, plan.sent, extent.committed, ahead)
 
     async def _plan(
         self, own: Assignment, partition: TopicPartition, stored: int | None, extent: Extent

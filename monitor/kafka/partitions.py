@@ -87,7 +87,7 @@ class Partitions:
         cursor = own.cursors.get(fetched.partition)
         if cursor is None or cursor.counted != fetched.start or own.awaits_past():
             return False
-        for part in _split(fetched, cursor.sent):
+        for part in _split(fetched, [cursor.sent, *cursor.ahead]):
             role = self._roles[part.partition.topic]
             past = own.past if part.start < cursor.sent else None
             try:
@@ -186,12 +186,11 @@ class Partitions:
                     await self._reader.ends([])
 
 
-def _split(fetched: Fetched, at: int) -> Iterator[Fetched]:
-    """The part of a batch below an offset and the part from it on, where both exist."""
+def _split(fetched: Fetched, offsets: Collection[int]) -> Iterator[Fetched]:
+    """A batch in parts, none of which spans any of these offsets."""
     partition, start, end, records = fetched
-    if start < at < end:
+    for at in sorted({offset for offset in offsets if start < offset < end}):
         cut = bisect_left(records, at, key=attrgetter("offset"))
         yield Fetched(partition, start, at, records[:cut])
-        yield Fetched(partition, at, end, records[cut:])
-    else:
-        yield fetched
+        start, records = at, records[cut:]
+    yield Fetched(partition, start, end, records)

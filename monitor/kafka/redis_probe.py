@@ -9,10 +9,10 @@ from monitor.kafka.metrics import WorkerMetrics
 from monitor.service.health import Health
 from monitor.store import StoreUnavailable
 from monitor.store.redis import RedisStore
+from monitor.store.redis_connection import SAFE_POLICY
 
 log = structlog.get_logger()
 
-_SAFE_POLICY = "noeviction"
 _UNKNOWN = "unknown"
 
 
@@ -45,18 +45,18 @@ class RedisProbe:
                 self._policy = _UNKNOWN
                 log.warning(
                     "Redis's INFO gives no maxmemory-policy, so evictions would go unnoticed. "
-                    f"Allow INFO, or make sure that the policy is {_SAFE_POLICY}."
+                    f"Allow INFO, or make sure that the policy is {SAFE_POLICY}."
                 )
 
     def _note_policy(self, policy: str) -> None:
-        self._metrics.reveal(self._metrics.redis_may_evict, policy != _SAFE_POLICY)
+        self._metrics.reveal(self._metrics.redis_may_evict, policy != SAFE_POLICY)
         before, self._policy = self._policy, policy
         if policy == before:
             return
-        if policy != _SAFE_POLICY:
+        if policy != SAFE_POLICY:
             log.warning(
                 "Redis may evict keys, which makes the figures wrong. "
-                f"Set its maxmemory-policy to {_SAFE_POLICY}.",
+                f"Set its maxmemory-policy to {SAFE_POLICY}.",
                 policy=policy,
             )
         elif before is not None:

@@ -27,7 +27,7 @@ async def _ends_if_new(settings: Settings, store: Store) -> dict[str, int]:
     async with open_admin(settings.kafka) as admin:
         partitions = await partitions_of(admin, [topics.predictions, topics.labels])
     names = list(map(partition_name, partitions))
-    if not partitions or await store.offsets(names):
+    if not partitions or any([await store.shard_offsets(name) for name in names]):
         return {}
     # It subscribes to nothing, so it reads the group's offsets without joining it.
     async with open_consumer(consumer_options(settings)) as consumer:

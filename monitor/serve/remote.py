@@ -28,7 +28,7 @@ from monitor.store import Store
 
 #: Commands don't count, so the rest of a store is not offered.
 _STORE_METHODS = (
-    "load", "offsets", "catalog", "retire", "read", "spent", "journal", "versions", "document",
+    "offsets", "catalog", "retire", "read", "spent", "journal", "versions", "document",
     "swap", "rebuilt",
 )  # fmt: skip
 

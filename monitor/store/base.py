@@ -1,14 +1,17 @@
 """The one interface between the processing code and whatever holds its state."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from monitor.errors import Fatal, Unavailable
+from monitor.events import Batch
 from monitor.routing.budget import Claim, QueueHour
 from monitor.store.change import Change, Loaded
 from monitor.streams import Stream
 from monitor.sums.buckets import Bucket
 from monitor.sums.catalog import Catalog
+
+T = TypeVar("T")
 
 #: A bucket is compacted when an append takes it across a multiple of this many bytes, and it has
 #: doubled since it last was. That bounds both its size and the work for each row.
@@ -22,7 +25,7 @@ class StoreUnavailable(Unavailable):
 
 
 class StoreMismatch(Fatal):
-    """The store holds another format, or other bins. Trying again won't help."""
+    """The store holds another format, or other bins or shards. Trying again won't help."""
 
 
 class OffsetMoved(Exception):
@@ -55,8 +58,24 @@ class Rebuild(NamedTuple):
     complete_since: float
 
 
-class Store(Protocol):
-    """Any method may raise `StoreUnavailable`, and none blocks the event loop."""
+class _ReadsAndReserves(Protocol):
+    """Any method of a shard or a store may raise `StoreUnavailable`. None blocks the event loop."""
+
+    async def read(self, buckets: Sequence[Bucket]) -> list[bytes]:
+        """Each bucket's rows; empty for one that doesn't exist."""
+
+    async def reserve(
+        self, claims: Sequence[Claim], position: Position | None = None
+    ) -> list[bool]:
+        """Grant, in order, each claim whose queue has given out fewer places than its ceiling.
+
+        A claim that already has a place keeps it, so a retried batch spends nothing more.
+        Raises `OffsetMoved` if the store has lost writes since the load, and so perhaps places.
+        """
+
+
+class Shard(_ReadsAndReserves, Protocol):
+    """Where some requests are counted. A store in memory is its own only shard."""
 
     async def load(self, ids: Sequence[str], position: Position | None = None) -> Loaded:
         """The records of `ids` and the catalog, at one moment, and the groups that those name.
@@ -73,26 +92,31 @@ class Store(Protocol):
         Raises `OffsetMoved` and `StoreMismatch`.
         """
 
+
+#: Counts a share of a batch on its shard.
+CountShare: TypeAlias = Callable[[Shard, Batch], Awaitable[T]]
+
+
+class Store(_ReadsAndReserves, Protocol):
+    async def by_share(
+        self, batch: Batch, position: Position | None, count: CountShare[T]
+    ) -> list[T]:
+        """Call `count` for each shard that has yet to count a batch, and return the results.
+
+        Raises `OffsetMoved` if none has, or if the batch spans one of the `shard_offsets`.
+        """
+
     async def offsets(self, partitions: Sequence[str]) -> dict[str, int]:
-        """The next offset of each of these partitions that has one."""
+        """The next offset of each of these partitions that has one: the least of any shard."""
+
+    async def shard_offsets(self, partition: str) -> list[int]:
+        """The offsets at which shards have a partition, in order and without repeats."""
 
     async def catalog(self) -> Catalog:
         """Every stream that has sums, retired or not."""
 
     async def retire(self, streams: Sequence[Stream], last: float) -> None:
         """Move back the time at which some streams were last seen. Their sums stay."""
-
-    async def read(self, buckets: Sequence[Bucket]) -> list[bytes]:
-        """Each bucket's rows, at one moment; empty for one that doesn't exist."""
-
-    async def reserve(
-        self, claims: Sequence[Claim], position: Position | None = None
-    ) -> list[bool]:
-        """Grant, in order, each claim whose queue has given out fewer places than its ceiling.
-
-        A claim that already has a place keeps it, so a retried batch spends nothing more.
-        Raises `OffsetMoved` if the store has lost writes since the load, and so perhaps places.
-        """
 
     async def spent(self, queue_hours: Sequence[QueueHour]) -> list[int]:
         """The places taken from each queue's hour."""

@@ -22,6 +22,13 @@ class Loaded:
     marks: Mapping[Bucket, bytes] = field(default_factory=dict)
     #: The cutoffs of some samples, as they last were. A request above one needn't be written.
     cutoffs: Mapping[Bucket, int] = field(default_factory=dict)
+    #: Whether this is one shard of several. The catalog is then that of them all.
+    sharded: bool = False
+
+    @property
+    def from_first_release(self) -> bool:
+        """Whether only release 0.1.0, which keeps no basis, has counted here."""
+        return self.basis is None and bool(self.catalog) and not self.sharded
 
 
 @dataclass(frozen=True)
@@ -47,3 +54,5 @@ class Change:
     new_basis: Basis | None = None
     #: The least format that the store must have from now on. See docs/storage.md.
     format: int = 1
+    #: A copy of what one shard of several leaves for shard 0 to write. See `shares.py`.
+    handover: bytes | None = None

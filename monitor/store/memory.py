@@ -5,20 +5,24 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 from uuid import uuid4
 
 from monitor.config.base import HOUR
+from monitor.events import Batch
 from monitor.join import groups
 from monitor.join.basis import Basis
 from monitor.join.relations import collide
 from monitor.routing.budget import Claim, QueueHour
-from monitor.store.base import COMPACT_EVERY, Document, OffsetMoved, Position, Rebuild
+from monitor.store.base import COMPACT_EVERY, CountShare, Document, OffsetMoved, Position, Rebuild
 from monitor.store.change import Change, Loaded
 from monitor.store.compaction import Compactor
 from monitor.streams import Stream
 from monitor.sums.buckets import JOURNAL, MARKS, Bucket
 from monitor.sums.catalog import Catalog, StreamInfo
 from monitor.sums.rows import compacted_length
+
+T = TypeVar("T")
 
 _Key = tuple[int, int, int]
 
@@ -51,6 +55,11 @@ class MemoryStore:
             queue_hour for queue_hour in self._queue_hours if queue_hour.hour < now // HOUR - 1
         ]:
             del self._queue_hours[queue_hour]
+
+    async def by_share(
+        self, batch: Batch, position: Position | None, count: CountShare[T]
+    ) -> list[T]:
+        return [await count(self, batch)]
 
     async def load(self, ids: Sequence[str], position: Position | None = None) -> Loaded:
         self._check(position)
@@ -88,7 +97,7 @@ class MemoryStore:
         self._buckets.update({key: example for key, (example, _) in change.examples.items()})
         if change.streams:
             self._catalog = self._catalog | {
-                stream: _widest(seen, self._catalog.get(stream, seen))
+                stream: seen.widened(self._catalog.get(stream, seen))
                 for stream, seen in change.streams.items()
             }
         if position:
@@ -98,6 +107,9 @@ class MemoryStore:
 
     async def offsets(self, partitions: Sequence[str]) -> dict[str, int]:
         return {name: self._offsets[name] for name in partitions if name in self._offsets}
+
+    async def shard_offsets(self, partition: str) -> list[int]:
+        return list((await self.offsets([partition])).values())
 
     async def catalog(self) -> Catalog:
         return self._catalog
@@ -199,7 +211,3 @@ class MemoryStore:
             self._journal.add(bucket)
         elif not earlier and until < math.inf:
             heapq.heappush(self._expiring_buckets, (until, bucket))
-
-
-def _widest(new: StreamInfo, old: StreamInfo) -> StreamInfo:
-    return replace(new, first=min(new.first, old.first), last=max(new.last, old.last))

@@ -1,32 +1,37 @@
-"""Connections to Redis that follow its address to the primary.
+"""A connection to one Redis or to a cluster, which gives all its errors one type."""
 
-After a failover the old primary may stay up as a replica, with its connections open. It refuses
-writes, but it goes on answering reads, however far behind it falls. So each connection asks its
-server's role, and dials the address again if the answer is "replica".
-"""
-
-import time
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from hashlib import sha1
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from redis.asyncio import ConnectionPool, Redis
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import (
+    MovedError,
+    NoScriptError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+)
 
+from monitor.config.connections import RedisSettings
 from monitor.store.base import StoreMismatch, StoreUnavailable
+from monitor.store.primary_pool import PrimaryPool
 
 _TIMEOUT = 5.0
-
-#: A connection asks for the role again before any command that comes this many seconds later.
-_ROLE_TRUSTED = 1.0
+SAFE_POLICY = "noeviction"
 
 
 class ServerInfo(NamedTuple):
-    """What INFO says of the whole server. Those that a server leaves out are None."""
+    """What INFO says of the whole server. Those that a server leaves out are None.
+
+    Of several nodes, it has the memory of the fullest, and the worst policy.
+    """
 
     used_bytes: int
     #: Its `maxmemory`, where 0 is no limit.
@@ -38,85 +43,105 @@ class ServerInfo(NamedTuple):
 
 
 class RedisConnection:
-    """A client that connects when it is first used. Run its commands inside `reaching`."""
+    """It connects when it is first used. Its methods raise `StoreUnavailable`."""
 
-    def __init__(self, url: str, allow_replica: bool = False) -> None:
+    def __init__(self, settings: RedisSettings, allow_replica: bool = False) -> None:
+        """Without `allow_replica`, a single Redis is unavailable whenever it is a replica."""
+        url = settings.url.get_secret_value()
+        # Callers try again themselves, from the start of what they were doing.
+        options: dict[str, Any] = {
+            "socket_timeout": _TIMEOUT,
+            "socket_connect_timeout": _TIMEOUT,
+            "retry": Retry(NoBackoff(), 0),
+        }
+        #: Run its commands inside `reaching`.
+        self.client: Any
+        self.is_cluster = settings.cluster
         try:
-            self._pool = (ConnectionPool if allow_replica else _PrimaryPool).from_url(
-                url,
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),
-            )
+            if settings.cluster:
+                # The first address is kept, since it may be a name that outlives every node.
+                self.client = RedisCluster.from_url(url, dynamic_startup_nodes=False, **options)
+            else:
+                pool = ConnectionPool if allow_replica else PrimaryPool
+                self.client = Redis.from_pool(pool.from_url(url, **options))
             #: Where the server is, without the password.
             self.address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
-        except ValueError:
-            raise StoreMismatch("redis.url must look like redis://HOST:PORT/0") from None
-        self.client = Redis.from_pool(self._pool)
+        except (ValueError, RedisClusterException):
+            cluster = ", since a cluster has only database 0" if settings.cluster else ""
+            raise StoreMismatch(f"redis.url must look like redis://HOST:PORT/0{cluster}") from None
+
+    async def close(self) -> None:
+        await self.client.aclose()
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turn the client's errors into `StoreUnavailable`."""
         try:
             yield
-        except (RedisError, OSError) as error:
-            if isinstance(error, ReadOnlyError) and isinstance(self._pool, _PrimaryPool):
-                self._pool.dial_again()
-            raise StoreUnavailable(f"Redis at {self.address}: {error}") from error
+        except (RedisError, RedisClusterException, OSError) as error:
+            cause = str(error)
+            if isinstance(error, MovedError):
+                cause = "it is a node of a cluster, so set redis.cluster = true"
+            pool = None if self.is_cluster else self.client.connection_pool
+            if isinstance(error, ReadOnlyError) and isinstance(pool, PrimaryPool):
+                pool.dial_again()
+            raise StoreUnavailable(f"Redis at {self.address}: {cause}") from error
 
-    async def info(self) -> ServerInfo:
-        """It reads the settings from INFO, because managed servers often forbid CONFIG."""
+    async def run(self, command: str, key: str, *arguments: Any) -> Any:
+        """Run a command whose keys are all in the slot of its first."""
         with self.reaching():
-            info = await self.client.info()
+            return await self._at(key, command, key, *arguments)
+
+    async def run_script(self, source: bytes, keys: Sequence[str], *arguments: Any) -> Any:
+        with self.reaching():
+            try:
+                return await self._at(
+                    keys[0], "EVALSHA", _digest(source), len(keys), *keys, *arguments
+                )
+            except NoScriptError:
+                return await self._at(keys[0], "EVAL", source, len(keys), *keys, *arguments)
+
+    async def primaries(self) -> int:
+        if not self.is_cluster:
+            return 1
+        with self.reaching():
+            await self.client.initialize()
+        return len(self.client.get_primaries())
+
+    async def node_of(self, key: str) -> str:
+        """The address of the node that holds a key."""
+        if not self.is_cluster:
+            return self.address
+        with self.reaching():
+            await self.client.initialize()
+            return str(self.client.get_node_from_key(key).name)
+
+    async def info(self, keys: Sequence[str]) -> ServerInfo:
+        """Of the nodes that hold some keys. It reads INFO, as managed servers forbid CONFIG."""
+        by_node = {await self.node_of(key): key for key in keys}
+        with self.reaching():
+            infos = await asyncio.gather(*(self._at(key, "INFO") for key in by_node.values()))
+        memory = [(info.get("used_memory", 0), info.get("maxmemory", 0)) for info in infos]
+        used, limit = max(memory, key=lambda m: (m[0] / m[1] if m[1] else 0, m[0]))
+        policies = [info.get("maxmemory_policy") for info in infos]
+        evicted = [info["evicted_keys"] for info in infos if "evicted_keys" in info]
         return ServerInfo(
-            used_bytes=info.get("used_memory", 0),
-            limit_bytes=info.get("maxmemory", 0),
-            eviction_policy=info.get("maxmemory_policy"),
-            evicted_keys=info.get("evicted_keys"),
-            is_replica=info.get("role") == "slave",
+            used_bytes=used,
+            limit_bytes=limit,
+            eviction_policy=next((p for p in policies if p != SAFE_POLICY), SAFE_POLICY),
+            evicted_keys=sum(evicted) if evicted else None,
+            is_replica=not self.is_cluster and infos[0].get("role") == "slave",
         )
 
-
-class _PrimaryPool(ConnectionPool):
-    """Hands out only connections whose server has just said that it is the primary."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._trusted_until: dict[AbstractConnection, float] = {}
-
-    def dial_again(self) -> None:
-        """Have every connection reconnect before its next command."""
-        self._trusted_until.clear()
-
-    async def release(self, connection: AbstractConnection) -> None:
-        """Also close the spare connections to an old primary, which may never be used again."""
-        await super().release(connection)
-        for spare in list(self._available_connections):
-            if spare.is_connected and spare not in self._trusted_until:
-                await spare.disconnect(nowait=True)
-
-    async def ensure_connection(self, connection: AbstractConnection) -> None:
-        if connection not in self._trusted_until:
-            await connection.disconnect(nowait=True)
-        was_open = connection.is_connected
-        await super().ensure_connection(connection)
-        if was_open and time.monotonic() < self._trusted_until.get(connection, 0):
-            return
-        if not await _is_replica(connection):
-            self._trusted_until[connection] = time.monotonic() + _ROLE_TRUSTED
-            return
-        self.dial_again()
-        if not was_open:
-            raise ReadOnlyError("it is a replica, and redis.url must lead to the primary")
-        await self.ensure_connection(connection)
+    async def _at(self, key: str, *command: Any) -> Any:
+        """The node is named, or the cluster's client would hash every key of a batch to find it."""
+        if not self.is_cluster:
+            return await self.client.execute_command(*command)
+        await self.client.initialize()
+        node = self.client.get_node_from_key(key)
+        return await self.client.execute_command(*command, target_nodes=node)
 
 
-async def _is_replica(connection: AbstractConnection) -> bool:
-    """It asks with HELLO, which no ACL can forbid, unlike ROLE and INFO."""
-    await connection.send_command("HELLO")
-    try:
-        reply: Any = await connection.read_response()
-    except ResponseError:
-        return False  # Behind a proxy that lacks the command, only a refused write can tell.
-    fields = reply if isinstance(reply, dict) else dict(zip(reply[::2], reply[1::2], strict=True))
-    return fields.get(b"role") == b"replica"
+@cache
+def _digest(source: bytes) -> str:
+    return sha1(source, usedforsecurity=False).hexdigest()

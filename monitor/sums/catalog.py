@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,10 @@ class StreamInfo:
     def live(self, now: float, limits: LimitSettings) -> bool:
         """An idle stream retires. It keeps its sums, but has no series and fills no cap."""
         return now - self.last < limits.retire_after
+
+    def widened(self, other: "StreamInfo") -> "StreamInfo":
+        """These names, with the times that cover both."""
+        return replace(self, first=min(self.first, other.first), last=max(self.last, other.last))
 
 
 Catalog = Mapping[Stream, StreamInfo]

@@ -19,7 +19,8 @@ from monitor.evaluation.evaluator import evaluate
 from monitor.outputs.json_report import document
 from monitor.processor import Processor
 from monitor.store import Position
-from monitor.store.redis import FORMAT, RedisStore
+from monitor.store.redis import RedisStore
+from monitor.store.stamp import FORMAT
 from tests.support import NOW, batch_of, mixed_traffic, stated
 
 HERE = Path(__file__).parent
@@ -42,13 +43,14 @@ TYPES = {
 }
 
 
-async def run(url, prefix, batches, **changes):
+async def run(url, prefix, batches, shards=None, **changes):
     """Process (time, events) in turn, stepping the drift tests, and report."""
 
     async def sent(_):
         pass
 
-    settings = Settings(redis={"url": url, "prefix": prefix}, **SETTINGS, **changes)
+    where = {"url": url, "prefix": prefix, "shards": shards}
+    settings = Settings(redis=where, **SETTINGS, **changes)
     store = await RedisStore.open(settings)
     for now, events in batches:
         await watcher.advance(store, settings, now, sent)
@@ -116,12 +118,12 @@ def write_sample(url):
         for m in range(6)
     ]
     # The first commit fixes the trusted sources, so the records that follow must list their own.
-    asyncio.run(run(url, prefix, [(NOW, [])]))
+    asyncio.run(run(url, prefix, [(NOW, [])], shards=3))
     asyncio.run(run(url, prefix, [(NOW, events[::2])], labels={"trusted": ["feedback"]}))
     report = asyncio.run(run(url, prefix, minutes))
     commands = []
     with redis.from_url(url) as client:
-        for key in sorted(client.keys(f"{{{prefix}}}:*")):
+        for key in sorted(client.keys(f"{{{prefix}*")):
             read, write = TYPES[client.type(key).decode()]
             parts = [key, *(part for row in read(client, key) for part in row)]
             commands.append([write, *(part.decode("latin-1") for part in parts)])

@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import suppress
 
+from monitor.config.connections import RedisSettings
 from monitor.store import StoreUnavailable
 from monitor.store.redis_connection import RedisConnection
 from tests.services import Proxy, Redis, wait_for
@@ -8,7 +9,7 @@ from tests.services import Proxy, Redis, wait_for
 
 def test_no_spare_connection_stays_with_an_old_primary(tmp_path):
     async def fail_over(new, proxy, admin):
-        connection = RedisConnection(f"redis://127.0.0.1:{proxy.port}/0")
+        connection = RedisConnection(RedisSettings(url=f"redis://127.0.0.1:{proxy.port}/0"))
         async with connection.client as client:
             await asyncio.gather(*(client.ping() for _ in range(3)))
             assert len(admin.client_list()) == 4

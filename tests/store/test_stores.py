@@ -1,4 +1,4 @@
-"""One suite for every store."""
+"""One suite for every store: in memory, and on Redis and Valkey, alone and as clusters."""
 
 import asyncio
 import functools
@@ -28,16 +28,36 @@ from monitor.sums.rows import compact, layout
 from monitor.sums.tables import Table
 from tests.support import NOW, Monitor, batch_of, differences, mixed_traffic, stated
 
+#: Each kind of store's server, and its settings.
+KINDS = {
+    "memory": (None, {}),
+    "redis": ("redis_url", {}),
+    "valkey": ("valkey_url", {}),
+    "one shard of a cluster": ("redis_cluster", {"cluster": True, "shards": 1}),
+    "cluster": ("redis_cluster", {"cluster": True}),
+    "valkey cluster": ("valkey_cluster", {"cluster": True}),
+}
+
+#: For the tests of what a single commit does.
+one_shard = pytest.mark.parametrize("rig", list(KINDS)[:4], indirect=True)
+
 
 class Rig:
-    def __init__(self, kind, url):
+    def __init__(self, kind, url, **redis):
         self.kind = kind
-        self.settings = Settings(redis={"url": url, "prefix": uuid4().hex}, limits={"models": 5})
+        redis |= {"url": url or "", "prefix": uuid4().hex}
+        self.settings = Settings(redis=redis, limits={"models": 5})
 
     async def __aenter__(self):
         in_redis = self.kind != "memory"
         self.store = await RedisStore.open(self.settings) if in_redis else MemoryStore()
+        self.shard = self.store.shards[0] if in_redis else self.store
         return self
+
+    async def group_by(self, tag):
+        await self.__aexit__()
+        self.settings = self.settings.replace(drift=DriftSettings(group_by=tag))
+        await self.__aenter__()
 
     async def __aexit__(self, *_):
         if self.kind != "memory":
@@ -50,19 +70,20 @@ class Rig:
     async def prepare(self, *events):
         """Load and step now; the result commits later."""
         scored = prepare(batch_of(events, self.settings), Policy(self.settings), NOW)
-        loaded = await self.store.load(scored.ids())
+        loaded = await self.shard.load(scored.ids())
         return functools.partial(
-            self.store.commit, step(scored, loaded, scored.routes.reasons).change, loaded
+            self.shard.commit, step(scored, loaded, scored.routes.reasons).change, loaded
         )
 
     async def report(self):
         return document(await evaluate(self.store, self.settings, NOW))
 
 
-@pytest.fixture(params=["memory", "redis", "valkey"])
+@pytest.fixture(params=KINDS)
 def rig(request):
-    server = "valkey_url" if request.param == "valkey" else "redis_url"
-    return Rig(request.param, request.getfixturevalue(server))
+    fixture, settings = KINDS[request.param]
+    server = fixture and request.getfixturevalue(fixture)
+    return Rig(request.param, getattr(server, "url", server), **settings)
 
 
 @pytest.fixture
@@ -123,6 +144,7 @@ SHARING, LABEL = BARE | {"label": "a"}, {"id": 1, "correct": True}
         ([], LABEL, BARE, False),
     ],
 )
+@one_shard
 @opened
 async def test_only_writes_that_bear_on_each_other_conflict(rig, before, mine, theirs, commits):
     await rig.take(*before)
@@ -134,6 +156,7 @@ async def test_only_writes_that_bear_on_each_other_conflict(rig, before, mine, t
     assert (await rig.take(theirs)).counts["duplicates"] == 1
 
 
+@one_shard
 @opened
 async def test_an_offset_moves_only_from_where_it_was_expected(rig):
     late = await rig.prepare(stated(2))
@@ -148,6 +171,7 @@ async def test_an_offset_moves_only_from_where_it_was_expected(rig):
     assert (await rig.report())["events"]["predictions"] == 1
 
 
+@one_shard
 @opened
 async def test_two_workers_cannot_both_take_the_last_place(rig):
     await rig.take(*(stated(1, model=name) for name in "abcd"))
@@ -156,6 +180,7 @@ async def test_two_workers_cannot_both_take_the_last_place(rig):
     assert not await commit()
 
 
+@one_shard
 @opened
 async def test_a_busy_bucket_stays_small_and_exact(rig):
     for n in range(60):
@@ -253,9 +278,10 @@ async def journalled(store):
         (turn(3, correct=True), {"id": 2, "correct": False}, (1, 1)),
     ],
 )
+@one_shard
 @opened
 async def test_two_workers_cannot_both_count_a_group(rig, mine, theirs, counted):
-    rig.settings = rig.settings.replace(drift=DriftSettings(group_by="chat"))
+    await rig.group_by("chat")
     await rig.take(turn(1), turn(2))
     commit, unrelated = await rig.prepare(mine), await rig.prepare(turn(5))
     await rig.take(theirs)
@@ -266,7 +292,7 @@ async def test_two_workers_cannot_both_count_a_group(rig, mine, theirs, counted)
 
 @opened
 async def test_racing_workers_count_each_group_once(rig):
-    rig.settings = rig.settings.replace(drift=DriftSettings(group_by="chat"))
+    await rig.group_by("chat")
     events = [turn(n, n % 40) for n in range(200)]
     events += [{"id": n, "correct": True} for n in range(200) if n % 40 < 30]
     shuffled = random.Random(0).sample(events * 2, 2 * len(events))
@@ -298,12 +324,13 @@ async def test_a_group_expires_and_raises_the_format_only_if_labels_mature(
         assert int(client.hget(f"{{{settings.redis.prefix}}}:meta", "format")) == format
 
 
+@one_shard
 @opened
 async def test_only_one_worker_gives_a_store_its_basis(rig):
     commit = await rig.prepare(stated(1))
     await rig.take(stated(2))
     assert not await commit()
-    assert (await rig.store.load([])).basis.since == NOW
+    assert (await rig.shard.load([])).basis.since == NOW
 
 
 @opened

@@ -17,7 +17,7 @@ _RECORDS, _BYTES = 200, 2_000_000
 
 class RedisInboxStore:
     def __init__(self, settings: RedisSettings) -> None:
-        connection = RedisConnection(settings.url.get_secret_value())
+        connection = RedisConnection(settings)
         self._redis: Any = connection.client
         self._reaching = connection.reaching
         self._keys = [f"{{{settings.prefix}}}:1:inbox:{k}" for k in ("records", "index", "counts")]

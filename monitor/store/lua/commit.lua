@@ -1,8 +1,16 @@
 #!lua
 -- Writes a batch's records, sums and offset together. A script that fails keeps what it has
 -- written, so nothing is written until all is checked. The line above has Redis check memory first.
-local meta, base = KEYS[1], ARGV[1]
-local change = cmsgpack.unpack(ARGV[2])
+local meta, offsets, journal, handover, streams, first_seen, last_seen = unpack(KEYS, 1, 7)
+local change = cmsgpack.unpack(ARGV[1])
+local records, groups, marks, examples = change.records, change.groups, change.marks, change.examples
+
+-- The other keys come in runs, in this order. Each of these is the index just before a run.
+local record_keys = 7
+local group_keys = record_keys + #records
+local mark_keys = group_keys + #groups
+local example_keys = mark_keys + #marks
+local bucket_keys = example_keys + #examples
 
 local function split(record)
   local found, at = {}, 1
@@ -36,37 +44,39 @@ end
 
 -- Checks.
 
-local format, bins, basis = unpack(redis.call('HMGET', meta, 'format', 'bins', 'basis'))
-if format and (not change.readable[format] or bins ~= change.bins) then
-  return {'mismatch', format, bins}
+local stamp = change.stamp
+local format, bins, shards, basis =
+  unpack(redis.call('HMGET', meta, 'format', 'bins', 'shards', 'basis'))
+if format and (not change.readable[format] or bins ~= stamp.bins or (shards or nil) ~= stamp.shards)
+then
+  return {'mismatch', format, bins, shards}
 end
 
-if change.partition then
-  local stored = redis.call('HGET', base .. 'offsets', change.partition)
-  if (stored or '') ~= change.expected then return {'moved', stored} end
+local position = change.position
+if position then
+  local stored = redis.call('HGET', offsets, position.partition)
+  if (stored or '') ~= position.expected then return {'moved', stored} end
 end
 
 if change.basis and basis then return {'conflict'} end
 
-local catalog_size = redis.call('HLEN', base .. 'streams')
+local catalog_size = redis.call('HLEN', streams)
 if catalog_size < change.catalog_size then return {'conflict'} end
 if change.room then
   local others = catalog_size - change.catalog_size
   for _, name in ipairs(change.newcomers) do
-    others = others - redis.call('HEXISTS', base .. 'streams', name)
+    others = others - redis.call('HEXISTS', streams, name)
   end
   if others > change.room then return {'conflict'} end
 end
 
-local ids, records, lengths = change.ids, change.records, change.lengths
-local keys, existing = {}, {}
-for i = 1, #ids do keys[i] = base .. 'r:' .. ids[i] end
-for start = 1, #ids, 1000 do
-  local stored = redis.call('MGET', unpack(keys, start, math.min(start + 999, #ids)))
-  for n = 1, #stored do
-    local i, current = start + n - 1, stored[n] or ''
-    local seen = lengths[i] or 0
-    existing[i] = stored[n]
+local lengths, existing = change.lengths, {}
+for start = 0, #records - 1, 1000 do -- unpack fails near 8,000 values
+  local stop = math.min(start + 1000, #records)
+  local stored = redis.call('MGET', unpack(KEYS, record_keys + start + 1, record_keys + stop))
+  for i = start + 1, stop do
+    local current, seen = stored[i - start] or '', lengths[i] or 0
+    existing[i] = stored[i - start]
     if #current < seen then return {'conflict'} end
     if #current > seen then
       local mine = records[i]:sub(seen + 1)
@@ -76,31 +86,31 @@ for start = 1, #ids, 1000 do
   end
 end
 
-for _, group in ipairs(change.groups) do
-  if (redis.call('GET', base .. 'r:' .. group[1]) or '') ~= group[2] then return {'conflict'} end
+for i, group in ipairs(groups) do
+  if (redis.call('GET', KEYS[group_keys + i]) or '') ~= group[1] then return {'conflict'} end
 end
 
 -- Writes.
 
-if not format or tonumber(format) < tonumber(change.format) then
-  redis.call('HSET', meta, 'format', change.format, 'bins', change.bins)
+if not format or tonumber(format) < tonumber(stamp.format) then
+  for field, value in pairs(stamp) do redis.call('HSET', meta, field, value) end
 end
 if change.basis then redis.call('HSET', meta, 'basis', change.basis) end
 
-for i = 1, #ids do
+local horizon = change.horizon
+for i = 1, #records do
+  local key = KEYS[record_keys + i]
   if existing[i] then
-    redis.call('SET', keys[i], records[i], 'KEEPTTL')
-    redis.call('PEXPIRE', keys[i], change.horizon, 'GT')
+    redis.call('SET', key, records[i], 'KEEPTTL')
+    redis.call('PEXPIRE', key, horizon, 'GT')
   else
-    redis.call('SET', keys[i], records[i], 'PX', change.horizon)
+    redis.call('SET', key, records[i], 'PX', horizon)
   end
 end
-for id, lifetime in pairs(change.kept_longer) do
-  redis.call('PEXPIRE', base .. 'r:' .. id, lifetime, 'GT')
+for i, lifetime in pairs(change.kept_longer) do
+  redis.call('PEXPIRE', KEYS[record_keys + i], lifetime, 'GT')
 end
-for _, group in ipairs(change.groups) do
-  redis.call('SET', base .. 'r:' .. group[1], group[3], 'PX', group[4])
-end
+for i, group in ipairs(groups) do redis.call('SET', KEYS[group_keys + i], group[2], 'PX', group[3]) end
 
 local function append(key, rows, lifetime)
   local length = redis.call('APPEND', key, rows)
@@ -108,29 +118,37 @@ local function append(key, rows, lifetime)
   return length
 end
 
-for _, marks in ipairs(change.marks) do append(base .. marks[1], marks[2], marks[3]) end
-for _, example in ipairs(change.examples) do
-  redis.call('SET', base .. example[1], example[2], 'EX', example[3])
+for i, mark in ipairs(marks) do append(KEYS[mark_keys + i], mark[1], mark[2]) end
+for i, example in ipairs(examples) do
+  redis.call('SET', KEYS[example_keys + i], example[1], 'EX', example[2])
 end
 
-local reply = {'ok'} -- followed by the buckets that are due to be compacted
-for i, name in ipairs(change.buckets) do
-  local key, rows = base .. name, change.rows[i]
+local reply = {'ok'} -- followed by the numbers of the buckets that are due to be compacted
+for i, rows in ipairs(change.rows) do
+  local key = KEYS[bucket_keys + i]
   local length = append(key, rows, change.lifetimes[i])
   if length % change.compact_every < #rows then
     local slot, compacted = struct.unpack('<I4d', redis.call('GETRANGE', key, 0, 11))
-    if slot ~= 0 or length > 2 * compacted then reply[#reply + 1] = name end
+    if slot ~= 0 or length > 2 * compacted then reply[#reply + 1] = i end
   end
 end
-for name, start in pairs(change.journal) do redis.call('ZADD', base .. 'journal', start, name) end
+for name, start in pairs(change.journal) do redis.call('ZADD', journal, start, name) end
 
 for _, stream in ipairs(change.streams) do
   local name, names, first, last = unpack(stream)
-  redis.call('HSET', base .. 'streams', name, names)
-  redis.call('ZADD', base .. 'first', 'LT', first, name)
-  redis.call('ZADD', base .. 'last', 'GT', last, name)
+  redis.call('HSET', streams, name, names)
+  redis.call('ZADD', first_seen, 'LT', first, name)
+  redis.call('ZADD', last_seen, 'GT', last, name)
 end
 if #change.streams > 0 then redis.call('HSET', meta, 'catalog', change.catalog_version) end
 
-if change.partition then redis.call('HSET', base .. 'offsets', change.partition, change.next) end
+if change.handover then
+  local data, most, lifetime = unpack(change.handover)
+  -- Any at this offset or later are of an earlier topic of the same name.
+  redis.call('ZREMRANGEBYSCORE', handover, position.next, '+inf')
+  redis.call('ZADD', handover, position.next, data)
+  redis.call('ZREMRANGEBYRANK', handover, 0, -most - 1)
+  redis.call('EXPIRE', handover, lifetime)
+end
+if position then redis.call('HSET', offsets, position.partition, position.next) end
 return reply

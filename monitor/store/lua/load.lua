@@ -1,16 +1,16 @@
 #!lua flags=no-writes
--- The records of some ids, a partition's offset, the basis and, if it has changed, the catalog.
-local meta, base = KEYS[1], ARGV[1]
-local partition, catalog_version, ids = unpack(cmsgpack.unpack(ARGV[2]))
+-- Some records, a partition's offset, the basis and, if it has changed, the catalog.
+local meta, offsets, streams, first_seen, last_seen = unpack(KEYS, 1, 5)
+local partition, catalog_version = unpack(cmsgpack.unpack(ARGV[1]))
 
-local found = {}
-for start = 1, #ids, 1000 do -- unpack fails near 8,000 values
-  local keys = {}
-  for i = start, math.min(start + 999, #ids) do keys[#keys + 1] = base .. 'r:' .. ids[i] end
-  for i, record in ipairs(redis.call('MGET', unpack(keys))) do
-    if record then
-      found[#found + 1] = start + i - 2
-      found[#found + 1] = record
+-- The other keys are the records'. Each that exists is given after its index, from 0.
+local first_record, found, size = 6, {}, 0
+for start = first_record, #KEYS, 1000 do -- unpack fails near 8,000 values
+  local records = redis.call('MGET', unpack(KEYS, start, math.min(start + 999, #KEYS)))
+  for i = 1, #records do
+    if records[i] then
+      found[size + 1], found[size + 2] = start - first_record + i - 1, records[i]
+      size = size + 2
     end
   end
 end
@@ -18,10 +18,10 @@ end
 local version, catalog = redis.call('HGET', meta, 'catalog') or '', false
 if version ~= catalog_version then
   catalog = {
-    redis.call('HGETALL', base .. 'streams'),
-    redis.call('ZRANGE', base .. 'first', 0, -1, 'WITHSCORES'),
-    redis.call('ZRANGE', base .. 'last', 0, -1, 'WITHSCORES'),
+    redis.call('HGETALL', streams),
+    redis.call('ZRANGE', first_seen, 0, -1, 'WITHSCORES'),
+    redis.call('ZRANGE', last_seen, 0, -1, 'WITHSCORES'),
   }
 end
-local offset = redis.call('HGET', base .. 'offsets', partition)
+local offset = redis.call('HGET', offsets, partition)
 return cmsgpack.pack({offset, found, version, catalog, redis.call('HGET', meta, 'basis')})
