@@ -12,9 +12,8 @@ import aiohttp
 import numpy as np
 import psutil
 
-from benchmarks.speed.__main__ import line
+from benchmarks.speed.figure import Figure
 from benchmarks.speed.rig import Rig, WrongCounts
-from benchmarks.speed.rows import Figure
 from benchmarks.speed.traffic import KINDS, Traffic
 from tests.services import Kafka, Redis, wait_for
 from tests.services.serving import Serve
@@ -122,7 +121,7 @@ def main():
         for name in [arguments.row] if arguments.row else rows:
             with tempfile.TemporaryDirectory(prefix="monitor-bench-") as folder:
                 for figure in rows[name](Path(folder), kind, arguments.scale, arguments.streams):
-                    print(line(figure).rstrip(), flush=True)
+                    print(figure, flush=True)
                     missed += figure.missed
     if missed:
         sys.exit(f"Targets missed: {missed}")

@@ -16,20 +16,13 @@ def parse_arguments():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(Rows.NAMES)}")
     parser.add_argument("--kind", choices=KINDS, help="only this traffic")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the backlogs' sizes")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each side of a ratio")
     arguments = parser.parse_args()
+    if arguments.rounds < 1 or not arguments.scale > 0:
+        parser.error("--rounds and --scale must be positive")
     if unknown := set(arguments.rows) - set(Rows.NAMES):
         parser.error(f"no row is called {min(unknown)}: choose from {', '.join(Rows.NAMES)}")
     return arguments
-
-
-def line(figure):
-    target = ""
-    if figure.at_least is not None:
-        target = f"at least {figure.form.format(figure.at_least)}"
-    if figure.under is not None:
-        target = f"under {figure.form.format(figure.under)}"
-    verdict = "MISSED" if figure.missed else "met" if target else ""
-    return f"  {figure.name:<48}{figure.form.format(figure.value):>12}   {target:<18}{verdict}"
 
 
 def main():
@@ -41,11 +34,10 @@ def main():
     ):
         for kind in [arguments.kind] if arguments.kind else KINDS:
             print(f"{KINDS[kind]}, 20% labelled, 2% escalated", flush=True)
-            rows = Rows(Rig(Path(folder), kafka, redis), kind, arguments.scale)
-            for name in arguments.rows or Rows.NAMES:
-                for figure in getattr(rows, name)():
-                    print(line(figure).rstrip(), flush=True)
-                    missed += figure.missed
+            rows = Rows(Rig(Path(folder), kafka, redis), kind, arguments.scale, arguments.rounds)
+            for figure in rows.figures(arguments.rows or Rows.NAMES):
+                print(figure, flush=True)
+                missed += figure.missed
     if missed:
         sys.exit(f"Targets missed: {missed}")
 

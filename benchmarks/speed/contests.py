@@ -6,20 +6,16 @@ its figures by name. In all of them, lower is better.
 
 import resource
 import subprocess
-import tempfile
 from functools import partial
 
 import numpy as np
 
-from benchmarks.speed.rig import WrongCounts
+from benchmarks.speed.backlogs import SHORTEST, STREAMS
+from benchmarks.speed.rig import WrongCounts, released_benchmarks
 from benchmarks.speed.traffic import Traffic
-from tests.services.released import export, released
-
-STREAMS = 200
+from tests.services.released import released
 
 _BACKLOG = 80_000
-#: A shorter backlog may be gone before the worker's progress has been read twice.
-_SHORTEST_BACKLOG = 20_000
 #: Predictions a second, which is under a quarter of what the release can take.
 _RATE = 4_000
 _SECONDS = 6
@@ -43,7 +39,7 @@ asyncio.run(fill(Settings(redis={"url": url})))
 
 
 def backlog(rig, kind, scale, streams):
-    traffic = Traffic(kind, max(int(_BACKLOG * scale), _SHORTEST_BACKLOG), streams)
+    traffic = Traffic(kind, max(int(_BACKLOG * scale), SHORTEST), streams)
     rig.backlog(traffic)
     name = "1 stream" if streams == 1 else f"{streams} streams"
 
@@ -72,10 +68,8 @@ def evaluation(rig, kind, scale):
 
     The release writes the history, because both sides must be able to read that.
     """
-    with rig.deployment() as deployment, tempfile.TemporaryDirectory() as folder:
-        export(f"{folder}/benchmarks.tar", "benchmarks")
-        subprocess.run(["tar", "-xf", "benchmarks.tar"], cwd=folder, check=True)
-        arguments = [f"{folder}/released", rig.redis.url, kind, str(STREAMS)]
+    with rig.deployment() as deployment:
+        arguments = [released_benchmarks(rig.folder), rig.redis.url, kind, str(STREAMS)]
         command = [released().python, "-c", _FILL, *arguments]
         subprocess.run(command, env=deployment.environment(), check=True)
 

@@ -9,21 +9,30 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
+import numpy as np
 
 from benchmarks.speed import latency
+from benchmarks.speed.meters import Nodes, ProcessTree, own_cpu
 from benchmarks.speed.traffic import PARTITIONS
 from monitor.config import Settings
 from monitor.store.redis import RedisStore
 from tests.services import Deployment, Missing, wait_for
 from tests.services.deployment import MONITOR
+from tests.services.released import export, released
 
 ROOT = Path(__file__).resolve().parents[2]
 QUIX_PYTHON = ROOT / ".services/quix/bin/python"
+
+#: Takes a folder and a module in it. The release's Python ignores PYTHONPATH.
+_RUN_FROM = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
 
 #: The test deployments' quicker settings, put back to the product's defaults.
 _DEFAULTS = Settings.model_construct()
@@ -41,17 +50,20 @@ class WrongCounts(Exception):
 class Cost(NamedTuple):
     """Of a worker's run through a backlog. Times are seconds for each message."""
 
+    #: Of all the worker's processes, and of the one that takes the batches.
     cpu: float
+    batches_cpu: float
     wall: float
-    redis_cpu: float
     peak_memory: int
+    #: For each of Redis's nodes, with shard 0's first: its CPU, and all the bytes that it gained.
+    node_cpu: list[float]
+    node_memory: list[int]
+    #: Seconds in all.
+    longest_script: float
 
-
-class _Reading(NamedTuple):
-    messages: int
-    cpu: float
-    wall: float
-    redis_cpu: float
+    @property
+    def redis_cpu(self):
+        return sum(self.node_cpu)
 
 
 class Rig:
@@ -92,15 +104,24 @@ class Rig:
         """For code that reads or fills the deployment's Redis from this process."""
         return Settings(redis={"url": self.redis.url})
 
+    @asynccontextmanager
+    async def store(self):
+        store = await RedisStore.open(self.settings())
+        try:
+            yield store
+        finally:
+            await store.close()
+
+    def nodes(self):
+        return Nodes([self.redis])
+
     def peer(self, name, traffic, messages):
         """A peer's CPU seconds for each of the backlog's first `messages`."""
-        python = QUIX_PYTHON if name == "quix" else Path(sys.executable)
-        if not python.exists():
-            raise Missing("Quix Streams needs its own environment: run `make bench`.")
+        command = self._peer_command(name)
         topics, group = self.backlog(traffic), uuid.uuid4().hex
         arguments = self.kafka.brokers, group, str(messages), *topics.values()
         done = subprocess.run(
-            [python, "-m", f"benchmarks.speed.peers.{name}", *arguments],
+            [*command, *arguments],
             cwd=self.folder,
             env=os.environ | {"PYTHONPATH": str(ROOT)},
             capture_output=True,
@@ -109,14 +130,25 @@ class Rig:
         )
         if done.returncode:
             raise RuntimeError(f"{name} failed:\n{done.stderr[-2000:]}")
-        count, cpu = json.loads(done.stdout.splitlines()[-1])
-        return cpu / count
+        timed, cpu = json.loads(done.stdout.splitlines()[-1])
+        return cpu / timed
+
+    def _peer_command(self, name):
+        if name == "floor":
+            # The release's, so that no change to the product's schemas can move it.
+            folder = released_benchmarks(self.folder)
+            return [released().python, "-c", _RUN_FROM, folder, "benchmarks.speed.peers.floor"]
+        python = QUIX_PYTHON if name == "quix" else Path(sys.executable)
+        if not python.exists():
+            raise Missing("Quix Streams needs its own environment: run `make bench`.")
+        return [python, "-m", f"benchmarks.speed.peers.{name}"]
 
     def worker(self, traffic):
         """What one worker spends on a backlog, from its first batch to its last."""
         with self.deployment(self.backlog(traffic)) as deployment:
-            worker = deployment.worker(wait=False)
-            cost = asyncio.run(self._watch(worker, traffic))
+            nodes, worker = self.nodes(), deployment.worker(wait=False)
+            cost = asyncio.run(self._watch(worker, traffic, nodes))
+            worker.stop()
             self.check(deployment, traffic)
         return cost
 
@@ -129,23 +161,28 @@ class Rig:
             self.check(deployment, traffic)
         return delays
 
-    async def _watch(self, worker, traffic):
+    async def _watch(self, worker, traffic, nodes):
         """Progress is read from Redis, since a scrape would be work for the worker."""
-        store = await RedisStore.open(self.settings())
         names = [f"{t}/{n}" for t in self.backlog(traffic).values() for n in range(PARTITIONS)]
-        own, redis = psutil.Process(worker.process.pid), psutil.Process(self.redis.process.pid)
-        first, peak, deadline = None, 0, time.monotonic() + 600
-        while worker.running and time.monotonic() < deadline:
-            messages = sum((await store.offsets(names)).values())
-            last = _Reading(messages, _cpu(own), time.monotonic(), _cpu(redis))
-            peak = max(peak, own.memory_info().rss)
-            if messages >= traffic.messages:
-                await store.close()
-                count, *spent = (after - before for before, after in zip(first, last, strict=True))
-                return Cost(*(seconds / count for seconds in spent), peak)
-            first = first or (last if messages else None)
-            await asyncio.sleep(0.02)
-        raise RuntimeError(f"the worker did not finish:\n{worker.log[-2000:]}")
+        tree, deadline = ProcessTree(worker.process.pid), time.monotonic() + 600
+
+        async def reading_at(least):
+            for poll in count():
+                if (messages := sum((await store.offsets(names)).values())) >= least:
+                    now, batches = time.monotonic(), own_cpu(tree.root.pid)
+                    return np.array([messages, tree.cpu(), batches, now, *nodes.cpu()])
+                if not worker.running or time.monotonic() > deadline:
+                    raise RuntimeError(f"the worker did not finish:\n{worker.log[-2000:]}")
+                if poll % 25 == 0:
+                    tree.survey()
+                await asyncio.sleep(0.02)
+
+        async with self.store() as store:
+            first, last = await reading_at(1), await reading_at(traffic.messages)
+        messages, *spent = (last - first).tolist()
+        cpu, batches_cpu, wall, *node_cpu = (seconds / messages for seconds in spent)
+        memory, script = nodes.memory(), nodes.longest_script()
+        return Cost(cpu, batches_cpu, wall, tree.peak_memory, node_cpu, memory, script)
 
     def check(self, deployment, traffic):
         """Compare the deployment's report and its escalations topic with what was sent."""
@@ -164,13 +201,15 @@ class Rig:
             raise WrongCounts(f"The worker counted {', '.join(wrong)}, on {traffic}.")
 
 
+def released_benchmarks(folder):
+    """Unpack the release's own `benchmarks`, and return the folder to import that from."""
+    export(Path(folder, "benchmarks.tar"), "benchmarks")
+    subprocess.run(["tar", "-xf", "benchmarks.tar"], cwd=folder, check=True)
+    return Path(folder, "released")
+
+
 def consuming(worker, partitions=2 * PARTITIONS):
     """Wait until the worker has its partitions and has settled."""
     wait_for(lambda: worker.metric("monitor_worker_partitions") == partitions, "the partitions")
     time.sleep(1)
     return worker
-
-
-def _cpu(process):
-    times = process.cpu_times()
-    return times.user + times.system

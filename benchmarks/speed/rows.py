@@ -6,107 +6,114 @@ import os
 import threading
 import time
 from contextlib import contextmanager
-from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.speed import history, latency
+from benchmarks.speed import history, latency, most_streams
+from benchmarks.speed.backlogs import STREAMS, Backlogs
+from benchmarks.speed.figure import Figure
 from benchmarks.speed.rig import WrongCounts, consuming
 from benchmarks.speed.traffic import Traffic
 from monitor.evaluation.evaluator import evaluate
-from monitor.store.redis import RedisStore
 
-STREAMS = 200
 _SCRAPE_EVERY = 15
 _REAL_DATA = "llm_confidence.csv.gz"
 
 
-class Figure(NamedTuple):
-    """`form` formats the value and its target. A figure with no target is for information."""
-
-    name: str
-    value: float
-    form: str
-    at_least: float | None = None
-    under: float | None = None
-
-    @property
-    def missed(self):
-        too_low = self.at_least is not None and not self.value >= self.at_least
-        return too_low or (self.under is not None and not self.value < self.under)
+#: Each row, with the sides of `Backlogs` that it needs.
+_NEEDS = {
+    "worker": ["worker"],
+    "floor": ["floor", "worker"],
+    "faust": ["faust", "worker"],
+    "quix": ["quix", "worker"],
+    "streams": ["streams", "worker"],
+    "growth": ["short", "worker"],
+    "names": ["fixed_names", "new_names"],
+    "latency": ["worker"],
+    "evaluation": ["worker"],
+    "retries": [],
+    "memory": [],
+    "peak": [],
+}
 
 
 class Rows:
-    """For one kind of traffic. Rows share their runs, so each is measured once."""
+    """For one kind of traffic. Rows share their runs through the backlogs."""
 
-    NAMES = (
-        "floor", "worker", "faust", "quix", "streams", "growth", "latency", "evaluation",
-        "retries", "memory",
-    )  # fmt: skip
+    NAMES = tuple(_NEEDS)
 
-    def __init__(self, rig, kind, scale):
+    def __init__(self, rig, kind, scale, rounds):
         self._rig, self._kind, self._scale = rig, kind, scale
-        self._short = self._traffic(50_000)
-        self._long = self._traffic(500_000)
+        self._backlogs = Backlogs(rig, kind, scale, rounds)
+        self._median = self._backlogs.median
 
-    def _traffic(self, size, **options):
-        return Traffic(self._kind, max(int(size * self._scale), 20_000), **options)
+    def figures(self, names):
+        self._backlogs.run({side for name in names for side in _NEEDS[name]})
+        for name in names:
+            yield from getattr(self, name)()
 
-    @cached_property
-    def _cost(self):
-        return self._rig.worker(self._long)
-
-    @cached_property
+    @property
     def _quarter_load(self):
         """Predictions a second."""
-        return self._long.size / self._long.messages / self._cost.wall / 4
+        return self._backlogs.predictions_share / self._median(lambda r: r.worker.wall) / 4
 
     def worker(self):
-        cost = self._cost
-        yield Figure("Worker, events per CPU-second", 1 / cost.cpu, "{:,.0f}")
-        yield Figure("Worker, events per second", 1 / cost.wall, "{:,.0f}")
-        yield Figure("Redis, CPU per event", cost.redis_cpu * 1e6, "{:.1f} µs")
-        yield Figure("Busy workers that one Redis core feeds", cost.wall / cost.redis_cpu, "{:.1f}")
-
-    def faust(self):
-        traffic = Traffic(self._kind, 25_000)
-        peer = self._rig.peer("stock_faust", traffic, traffic.messages)
-        yield Figure("Stock Faust, events per CPU-second", 1 / peer, "{:,.0f}")
-        yield Figure("Against stock Faust", peer / self._cost.cpu, "{:.1f}×", at_least=8)
+        median = self._median
+        yield Figure("Worker, events per CPU-second", median(lambda r: 1 / r.worker.cpu), "{:,.0f}")
+        yield Figure("Worker, events per second", median(lambda r: 1 / r.worker.wall), "{:,.0f}")
+        busy = median(lambda r: r.worker.cpu / r.worker.wall)
+        yield Figure("Events a second, over events a CPU-second", busy, "{:.0%}", at_least=0.8)
+        busy = median(lambda r: r.worker.batches_cpu / r.worker.wall)
+        yield Figure("The same for the batches' process alone", busy, "{:.0%}")
+        yield Figure(
+            "Redis, CPU per event", median(lambda r: r.worker.redis_cpu) * 1e6, "{:.1f} µs"
+        )
+        fed = median(lambda r: r.worker.wall / r.worker.redis_cpu)
+        yield Figure("Busy workers that one Redis core feeds", fed, "{:.1f}")
 
     def floor(self):
-        """Just before the worker's run and just after it, since a machine's speed wanders."""
-        run = partial(self._rig.peer, "floor", self._long, self._long.messages)
-        before, cost, after = run(), self._cost, run()
-        peer = (before + after) / 2
-        share = peer / cost.cpu
-        yield Figure("The floor, events per CPU-second", 1 / peer, "{:,.0f}")
-        yield Figure("Against the floor", share, "{:.0%}", at_least=0.4)
+        rate = self._median(lambda r: 1 / r.floor)
+        share = self._median(lambda r: r.floor / r.worker.cpu)
+        target = {"ensembles": 0.55, "llm": 0.45}[self._kind]
+        yield Figure("The floor, events per CPU-second", rate, "{:,.0f}")
+        yield Figure("Against the floor", share, "{:.0%}", at_least=target)
+
+    def faust(self):
+        rate = self._median(lambda r: 1 / r.faust)
+        times = self._median(lambda r: r.faust / r.worker.cpu)
+        yield Figure("Stock Faust, events per CPU-second", rate, "{:,.0f}")
+        yield Figure("Against stock Faust", times, "{:.1f}×", at_least=8)
 
     def quix(self):
         """Quix reads no labels, so the worker pays for its labels and gets no credit for them."""
-        traffic = self._short
-        peer = self._rig.peer("quix", traffic, traffic.size)
-        own = self._cost.cpu * traffic.messages / traffic.size
-        yield Figure("Quix Streams, predictions per CPU-second", 1 / peer, "{:,.0f}")
-        yield Figure("Against Quix Streams", peer / own, "{:.1f}×", at_least=3)
+        rate = self._median(lambda r: 1 / r.quix)
+        times = self._median(lambda r: r.quix / r.worker.cpu) * self._backlogs.predictions_share
+        target = {"ensembles": 4, "llm": 6}[self._kind]
+        yield Figure("Quix Streams, predictions per CPU-second", rate, "{:,.0f}")
+        yield Figure("Against Quix Streams", times, "{:.1f}×", at_least=target)
 
     def streams(self):
-        one = self._cost
-        many = self._rig.worker(Traffic(self._kind, self._long.size, STREAMS))
-        yield Figure(f"{STREAMS} streams against one", one.cpu / many.cpu, "{:.0%}", at_least=0.5)
-        yield Figure(
-            f"Redis at {STREAMS} streams, CPU per event", many.redis_cpu * 1e6, "{:.1f} µs"
-        )
+        share = self._median(lambda r: r.worker.cpu / r.streams.cpu)
+        redis_cpu = self._median(lambda r: r.streams.redis_cpu)
+        yield Figure(f"{STREAMS} streams against one", share, "{:.0%}", at_least=0.5)
+        yield Figure(f"Redis at {STREAMS} streams, CPU per event", redis_cpu * 1e6, "{:.1f} µs")
 
     def growth(self):
-        short, long = self._rig.worker(self._short), self._cost
-        memory = long.peak_memory / short.peak_memory
-        yield Figure("Worker, peak memory", long.peak_memory / 1e6, "{:.0f} MB")
-        yield Figure("Ten times the events: CPU", long.cpu / short.cpu - 1, "{:+.0%}", under=0.2)
+        peak = self._median(lambda r: r.worker.peak_memory)
+        cpu = self._median(lambda r: r.worker.cpu / r.short.cpu)
+        memory = self._median(lambda r: r.worker.peak_memory / r.short.peak_memory)
+        yield Figure("Worker, peak memory", peak / 1e6, "{:.0f} MB")
+        yield Figure("Ten times the events: CPU", cpu - 1, "{:+.0%}", under=0.2)
         yield Figure("Ten times the events: memory", memory - 1, "{:+.0%}", under=0.2)
+
+    def names(self):
+        rate = self._median(lambda r: 1 / r.fixed_names.cpu)
+        share = self._median(lambda r: r.fixed_names.cpu / r.new_names.cpu)
+        yield Figure("Fixed class names, events per CPU-second", rate, "{:,.0f}")
+        yield Figure(
+            "Names that differ in each request, against that", share, "{:.0%}", at_least=0.5
+        )
 
     def latency(self):
         rate = self._quarter_load
@@ -115,7 +122,8 @@ class Rows:
         yield Figure("Prediction to escalation, median", p50, "{:.0f} ms")
         yield Figure("Prediction to escalation, p99", p99, "{:.0f} ms", under=250)
         _, p99 = self._latency(rate / 2, STREAMS)
-        yield Figure(f"The same with {STREAMS} streams, at half that rate", p99, "{:.0f} ms")
+        name = f"The same with {STREAMS} streams, at half that rate"
+        yield Figure(name, p99, "{:.0f} ms", under=250)
 
     def _latency(self, rate, streams):
         traffic = Traffic(self._kind, int(10 * rate), streams)
@@ -137,12 +145,11 @@ class Rows:
 
     async def _evaluate_a_week(self):
         settings = self._rig.settings()
-        store = await RedisStore.open(settings)
-        await history.fill(store, settings, self._kind, STREAMS)
-        began = time.process_time()
-        snapshot = await evaluate(store, settings, time.time())
-        spent = time.process_time() - began
-        await store.close()
+        async with self._rig.store() as store:
+            await history.fill(store, settings, self._kind, STREAMS)
+            began = time.process_time()
+            snapshot = await evaluate(store, settings, time.time())
+            spent = time.process_time() - began
         if (found := sum(len(model.segments) for model in snapshot.models.values())) != STREAMS:
             raise WrongCounts(f"{found} streams were evaluated, for {STREAMS}.")
         return spent
@@ -177,6 +184,14 @@ class Rows:
             time.sleep(5)  # Until Redis has rehashed, it holds the old tables too.
             each = (client.info("memory")["used_memory"] - before) / traffic.size
         yield Figure("Redis memory per waiting prediction", each, "{:.0f} bytes", under=250)
+
+    def peak(self):
+        if self._kind != "ensembles":
+            return
+        models = max(round(most_streams.MODELS * min(self._scale, 1)), 1)
+        peak = most_streams.peak_memory(self._rig, models)
+        name = f"Peak memory of all processes at {models * most_streams.SEGMENTS:,} streams"
+        yield Figure(name, peak / 1e6, "{:.0f} MB", under=500)
 
 
 @contextmanager

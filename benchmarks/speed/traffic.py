@@ -6,6 +6,7 @@ import random
 import time
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -48,23 +49,26 @@ class Traffic:
 
     @property
     def escalations(self):
-        return sum(map(_escalates, range(self.size)))
+        return sum(map(escalates, range(self.size)))
 
     @property
     def correct(self):
         outputs = _outputs(self.kind)
         return sum(outputs[n % _OUTPUTS].correct for n in range(0, self.size, LABEL_EVERY))
 
+    def outputs(self):
+        return islice(cycle(_outputs(self.kind)), self.size)
+
     def requests(self, seed=0):
         """Each with a UUID of its own, and a stream picked at random."""
-        outputs, rng = _outputs(self.kind), random.Random(seed)
+        rng = random.Random(seed)
         names = [stream_names(number) for number in range(self.streams)]
         streams = [
-            (f"{model}/{segment}".encode(), _fields(model=model, segment=segment))
+            (f"{model}/{segment}".encode(), json_fields(model=model, segment=segment))
             for model, segment in names
         ]
-        for number in range(self.size):
-            output, (key, stream) = outputs[number % _OUTPUTS], rng.choice(streams)
+        for number, output in enumerate(self.outputs()):
+            key, stream = rng.choice(streams)
             id = _uuid(rng)
             fields = b"%b,%b" % (output.fields, _tags(number)) if self.tagged else output.fields
             prediction = b'{"id":"%b",%b,%b,"time":' % (id, stream, fields)
@@ -134,7 +138,7 @@ def stream_names(number):
     return f"model-{model}", f"tenant-{segment}"
 
 
-def _escalates(number):
+def escalates(number):
     """Steps through the places in each fifty, so that escalations are labelled as others are."""
     block, place = divmod(number % _OUTPUTS, ESCALATE_EVERY)
     return place == block % ESCALATE_EVERY
@@ -143,7 +147,7 @@ def _escalates(number):
 @cache
 def _outputs(kind):
     rng, make = np.random.default_rng(0), {"ensembles": _ensemble, "llm": _llm}[kind]
-    return [make(rng, _escalates(number)) for number in range(_OUTPUTS)]
+    return [make(rng, escalates(number)) for number in range(_OUTPUTS)]
 
 
 def _ensemble(rng, unsure):
@@ -156,7 +160,7 @@ def _ensemble(rng, unsure):
     members[:, others] = spread * (1 - confidences[:, None])
     members[:, top] = confidences
     correct = rng.random() < level
-    fields = _fields(members=members.round(6).tolist())
+    fields = json_fields(members=members.round(6).tolist())
     return Output(fields, b"%d" % (top if correct else rival), correct)
 
 
@@ -164,16 +168,18 @@ def _llm(rng, unsure):
     confidence = round(rng.uniform(0.05, 0.45) if unsure else 1 - 0.45 * rng.beta(1, 2.5), 2)
     answer, correct = f"Answer {rng.integers(10_000)}", rng.random() < confidence
     truth = json.dumps(answer if correct else "Another").encode()
-    return Output(_fields(answer=answer, confidence=confidence), truth, correct)
+    return Output(json_fields(answer=answer, confidence=confidence), truth, correct)
 
 
 def _tags(number):
     lang, region = ("en", "de", "fr", "ja", "pt")[number % 5], ("eu", "us", "ap")[number % 3]
     user = f"u{number * 7_919 % 100_003}"
-    return _fields(tags={"lang": lang, "client": f"5.{number % 7}", "region": region, "user": user})
+    return json_fields(
+        tags={"lang": lang, "client": f"5.{number % 7}", "region": region, "user": user}
+    )
 
 
-def _fields(**fields):
+def json_fields(**fields):
     return json.dumps(fields, separators=(",", ":"))[1:-1].encode()
 
 
