@@ -24,6 +24,5 @@ class Figure(NamedTuple):
         if self.under is not None:
             target = f"under {self.form.format(self.under)}"
         verdict = "MISSED" if self.missed else "met" if target else ""
-        return (
-            f"  {self.name:<56}{self.form.format(self.value):>12}   {target:<18}{verdict}".rstrip()
-        )
+        value = self.form.format(self.value)
+        return f"  {self.name:<56}{value:>12}   {target:<18}{verdict}".rstrip()

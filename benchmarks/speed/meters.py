@@ -16,7 +16,7 @@ class ProcessTree:
     def __init__(self, pid):
         self.root = psutil.Process(pid)
         self._members = {self.root}
-        #: The most bytes that its processes' own peaks have added up to. Shared pages count in each.
+        #: The highest sum of its processes' peaks, in bytes. Shared pages count in each.
         self.peak_memory = 0
 
     def survey(self):

@@ -6,25 +6,7 @@ from dataclasses import dataclass
 from benchmarks.speed.traffic import CLASSES, Output, Traffic, escalates, json_fields
 
 _OPTIONS = 4
-_WORDS = [
-    "copper",
-    "tin",
-    "lead",
-    "zinc",
-    "iron",
-    "gold",
-    "Paris",
-    "London",
-    "Rome",
-    "Oslo",
-    "red",
-    "blue",
-    "oak",
-    "elm",
-    "ash",
-    "the",
-    "of",
-]
+_WORDS = ("copper", "tin", "lead", "zinc", "Paris", "Oslo", "red", "blue", "oak", "the", "of")
 
 
 @dataclass(frozen=True)

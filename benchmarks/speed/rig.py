@@ -164,18 +164,17 @@ class Rig:
     async def _watch(self, worker, traffic, nodes):
         """Progress is read from Redis, since a scrape would be work for the worker."""
         names = [f"{t}/{n}" for t in self.backlog(traffic).values() for n in range(PARTITIONS)]
-        tree, deadline = ProcessTree(worker.process.pid), time.monotonic() + 600
+        tree, polls, deadline = ProcessTree(worker.process.pid), count(), time.monotonic() + 600
 
         async def reading_at(least):
-            for poll in count():
-                if (messages := sum((await store.offsets(names)).values())) >= least:
-                    now, batches = time.monotonic(), own_cpu(tree.root.pid)
-                    return np.array([messages, tree.cpu(), batches, now, *nodes.cpu()])
+            while (messages := sum((await store.offsets(names)).values())) < least:
                 if not worker.running or time.monotonic() > deadline:
                     raise RuntimeError(f"the worker did not finish:\n{worker.log[-2000:]}")
-                if poll % 25 == 0:
+                if next(polls) % 25 == 0:
                     tree.survey()
                 await asyncio.sleep(0.02)
+            now, batches = time.monotonic(), own_cpu(tree.root.pid)
+            return np.array([messages, tree.cpu(), batches, now, *nodes.cpu()])
 
         async with self.store() as store:
             first, last = await reading_at(1), await reading_at(traffic.messages)

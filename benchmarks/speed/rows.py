@@ -66,9 +66,8 @@ class Rows:
         yield Figure("Events a second, over events a CPU-second", busy, "{:.0%}", at_least=0.8)
         busy = median(lambda r: r.worker.batches_cpu / r.worker.wall)
         yield Figure("The same for the batches' process alone", busy, "{:.0%}")
-        yield Figure(
-            "Redis, CPU per event", median(lambda r: r.worker.redis_cpu) * 1e6, "{:.1f} µs"
-        )
+        redis_cpu = median(lambda r: r.worker.redis_cpu)
+        yield Figure("Redis, CPU per event", redis_cpu * 1e6, "{:.1f} µs")
         fed = median(lambda r: r.worker.wall / r.worker.redis_cpu)
         yield Figure("Busy workers that one Redis core feeds", fed, "{:.1f}")
 
@@ -111,9 +110,7 @@ class Rows:
         rate = self._median(lambda r: 1 / r.fixed_names.cpu)
         share = self._median(lambda r: r.fixed_names.cpu / r.new_names.cpu)
         yield Figure("Fixed class names, events per CPU-second", rate, "{:,.0f}")
-        yield Figure(
-            "Names that differ in each request, against that", share, "{:.0%}", at_least=0.5
-        )
+        yield Figure("New names in each request, against that", share, "{:.0%}", at_least=0.5)
 
     def latency(self):
         rate = self._quarter_load
