@@ -2,6 +2,15 @@
 
 A request's record says which group it is in, for a label that comes later. A group has a record
 of its own, which says when it was counted. Every byte layout here is stored in Redis.
+
+The request's *group note* is a hash of its model, version and tag. Release 0.1.0 passes over it,
+and counts every request that it handles. The group's record lists the times of the predictions
+through which it has counted, with labels and without, and a request made less than a day from one
+of those is a repeat. If another worker has changed that record, the commit writes nothing and the
+batch is stepped again.
+
+A group's record is kept for a day and `join.horizon` after the group last counted. If labels
+mature and have no default, it is a day and `labels.mature_after`, where that is longer.
 """
 
 import re

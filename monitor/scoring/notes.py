@@ -1,6 +1,12 @@
 """What grading needs to know of a prediction, beyond the spellings of its answer and classes.
 
 Most predictions need no note. `join.records` stores one after its prediction's entry.
+
+Every entry spells answers, class names and labels as release 0.1.0 does, and slots by class are in
+that release's order. An entry made under today's rule of grading has a bit set, which that release
+ignores. The note holds the rest: a dressed answer's fingerprint, the classes of an answer that has
+no vector, and last the tags, which a label's sample needs. It begins like a superseded prediction
+with no model, so that release passes over it.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,24 @@
-"""The data folder: its lock, its format, and its two SQLite files."""
+"""The data folder: its lock, its format, and its two SQLite files.
+
+`log.sqlite` has these tables:
+
+- `inputs`: acknowledged messages, until they are counted.
+- `changes`: each commit, place in a queue, document and eviction, numbered in order, until it is
+  in the snapshot. `cut` has the number of the last that was deleted.
+- `records`: the records that each commit wrote, until they expire. A later copy replaces an
+  earlier.
+- `outputs`: escalations, alerts and dead letters. The oldest are deleted at their cap.
+
+`snapshot.sqlite` has `state`: a row for each bucket, stream, document and queue's hour, and one
+with the offsets, the basis and the number of its last change. A snapshot writes only the rows that
+have changed, and never a record, so its cost doesn't grow with the store. A folder whose two files
+are from different moments is refused.
+
+A commit's sums, records and offset are one transaction, so each message is counted once. A start
+loads the snapshot and the records, and applies the later changes. It decides nothing again, so the
+clock, the policy and the settings don't matter. Messages that were acknowledged but not counted
+come next, as of the time of their arrival.
+"""
 
 import fcntl
 import os

@@ -2,6 +2,11 @@
 
 A group counts through its first prediction in the tests that need no labels, and through its first
 labelled request in the others.
+
+The journal leaves repeats out. With `labels.mature_after` the tests read hour buckets, which hold
+every request. There a repeat adds rows that cancel it, and only the drift tests read those
+(`rows.DRIFT_ONLY`). A second note in its record and a bit in its mark say that it is a repeat, so
+its corrections are cancelled too.
 """
 
 from collections.abc import Mapping, Sequence
