@@ -39,8 +39,9 @@ bench-explain: .venv/.dev ## Whether the right slice is named, beside SliceLine,
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.explain
 
-chaos: .venv/.dev ## Traffic through real workers while everything round them fails, checked in full.
+chaos: .venv/.dev ## Traffic through real workers while everything round them fails, on one Redis and on a cluster.
 	$(BIN)/python -m benchmarks.chaos --seed $(SEED)
+	$(BIN)/python -m benchmarks.chaos --seed $(SEED) --cluster
 
 real-data: .venv/.dev ## Every row of the real data sets through replay and two workers.
 	CONFIDENCE_MONITOR_WHOLE=1 $(BIN)/pytest tests/cli tests/integration -k real_data

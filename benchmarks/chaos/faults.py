@@ -4,6 +4,7 @@ import random
 import signal
 import time
 from collections.abc import Callable
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from benchmarks.chaos import producer
@@ -16,9 +17,9 @@ class Fault(NamedTuple):
     #: How often it can part a worker from a batch that it has sent on but not yet committed. Each
     #: time explains one more copy of that batch's outputs.
     interruptions: int = 0
-    #: Whether Redis loses its latest writes, and whether it loses everything.
-    forgets: bool = False
-    empties: bool = False
+    #: The shards that may lose their latest writes, and those of them that lose everything.
+    forgets: tuple[int, ...] = ()
+    empties: tuple[int, ...] = ()
 
     @property
     def name(self):
@@ -26,10 +27,12 @@ class Fault(NamedTuple):
 
 
 class Faults:
-    def __init__(self, deployment, redis, traffic, seed):
+    """Those of the workers and of Kafka. A subclass adds those of its kind of Redis."""
+
+    def __init__(self, deployment, redis, shards, traffic, seed):
         self.deployment = deployment
         self.kafka = deployment.kafka
-        self.redis = redis
+        self.redis, self.shards = redis, shards
         self.traffic = traffic
         self.random = random.Random(seed)
         #: The settings in force come first.
@@ -38,8 +41,8 @@ class Faults:
         starting = [deployment.worker(wait=False) for _ in range(2)]
         self.workers = [worker.wait_until_ready() for worker in starting]
 
-    def schedule(self, times):
-        """Every fault this many times, in a seeded order."""
+    def schedule(self, times, only=()):
+        """Every fault this many times, in a seeded order. `only` has parts of their names."""
         faults = [
             Fault(self.kill_a_worker, 2),
             Fault(self.terminate_a_worker, 1),
@@ -49,15 +52,15 @@ class Faults:
             Fault(self.add_partitions, 1),
             Fault(self.leave_a_transaction_open),
             Fault(self.restart_the_broker, 2),
-            Fault(self.restart_redis),
-            Fault(self.fill_redis),
-            Fault(self.hang_the_network),
-            Fault(self.fail_redis_over, 1, forgets=True),
-            Fault(self.restore_an_old_snapshot, 1, forgets=True),
-            Fault(self.empty_redis, 1, forgets=True, empties=True),
-            Fault(self.kill_a_worker_in_a_rebuild, 2, forgets=True, empties=True),
+            *self.of_redis(),
         ]
+        if unknown := [text for text in only if not any(text in fault.name for fault in faults)]:
+            raise ValueError(f"no fault has {unknown[0]!r} in its name")
+        faults = [fault for fault in faults if not only or any(text in fault.name for text in only)]
         return [fault for _ in range(times) for fault in self.random.sample(faults, len(faults))]
+
+    def of_redis(self):
+        raise NotImplementedError
 
     def variants_during(self, fault):
         """The settings that a worker may have while this fault strikes."""
@@ -114,47 +117,24 @@ class Faults:
             self._expect_unready()
             self.kafka.start()
 
-    def restart_redis(self):
-        self.redis.client().shutdown(save=True)
-        self.redis.primary.process.wait()
-        self._expect_unready()
-        self.redis.primary.start()
-
-    def fill_redis(self):
-        """Fresh events wait behind the limit, or an idle worker would have nothing refused."""
-        self.redis.client().config_set("maxmemory", 1)
-        producer.tombstones(self.deployment)
-        self._expect_unready()
-        self.redis.client().config_set("maxmemory", 0)
-
-    def hang_the_network(self):
-        """Connections to Redis stay open, but carry nothing."""
-        self.redis.proxy.hang()
-        self._expect_unready()
-        self.redis.proxy.resume()
-
-    def fail_redis_over(self):
-        self.redis.fail_over(meanwhile=self.traffic.burst)
-
-    def restore_an_old_snapshot(self):
-        self.redis.client().save()
-        time.sleep(1)
-        self.redis.primary.kill()
-        self.redis.primary.start()
-
-    def empty_redis(self):
-        self.redis.client().flushall()
-
-    def kill_a_worker_in_a_rebuild(self):
+    def _kill_a_worker_after(self, loss):
         victim = self.random.choice(self.workers)
         before = victim.metric("monitor_worker_rebuilt_messages_total")
-        self.redis.client().flushall()
+        loss()
         wait_for(
             lambda: victim.metric("monitor_worker_rebuilt_messages_total") > before,
             "the rebuild to start",
             every=0.02,
         )
         self._replace(victim, signal.SIGKILL)
+
+    @contextmanager
+    def _full(self, client):
+        """Fresh events wait behind the limit, or an idle worker would have nothing refused."""
+        client.config_set("maxmemory", 1)
+        producer.tombstones(self.deployment)
+        yield
+        client.config_set("maxmemory", 0)
 
     def _replace(self, worker, how):
         if how == signal.SIGTERM:

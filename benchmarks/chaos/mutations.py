@@ -8,10 +8,12 @@ from benchmarks.chaos import producer
 from benchmarks.chaos.checks.copies import Checkpoint
 from benchmarks.chaos.checks.problems import summary
 from benchmarks.chaos.faults import Fault
-from benchmarks.chaos.settings import QUEUE
+from benchmarks.chaos.settings import BROKEN, QUEUE
+from monitor.drift.state import Scope
+from monitor.drift.stored import encode
 
 #: The checks make as much allowance for a mutation as they do for the worst fault.
-_WORST = Fault(None, interruptions=2, forgets=True)
+_WORST = Fault(None, interruptions=2, forgets=(0,))
 
 
 class Mutations:
@@ -37,8 +39,10 @@ class Mutations:
             ("ten false alerts", self._raise_false_alerts, "false alerts"),
             ("a false dead letter", self._send_a_dead_letter, "dead letters"),
             ("a place given out unseen", self._take_a_place, "places"),
+            ("labels tested twice", partial(self._miscount_drift, 20), "drift tests"),
+            ("labels never tested", partial(self._miscount_drift, -20), "drift tests"),
         ]
-        saved = {key: self._redis.dump(key) for key in self._keys("[sq]:*")}
+        saved = {key: self._redis.dump(key) for key in self._keys("[sqd]:*")}
         for name, mutate, kind in mutations:
             checkpoint = Checkpoint.take(self._outputs)
             mutate()
@@ -60,7 +64,7 @@ class Mutations:
 
     def _restore(self, saved):
         pipeline = self._redis.pipeline()
-        pipeline.delete(*self._keys("[sq]:*"))
+        pipeline.delete(*self._keys("[sqd]:*"))
         for key, value in saved.items():
             pipeline.restore(key, 0, value)
         pipeline.execute()
@@ -96,6 +100,11 @@ class Mutations:
         taken = [f"unseen-{n}" for n in range(self._traffic.count)]
         for each in (hour, hour + 1):
             self._redis.sadd(self._outputs.key(f"q:{each}:0:0:{QUEUE}"), *taken)
+
+    def _miscount_drift(self, labels):
+        state = self._outputs.drift_states([BROKEN])[BROKEN]
+        state.scopes[Scope(None, None)].volume.labels += labels
+        self._redis.set(self._outputs.key(f"d:drift:{BROKEN}"), encode(state))
 
     def _escalate(self, events):
         records = [(event["event_id"].encode(), json.dumps(event).encode()) for event in events]

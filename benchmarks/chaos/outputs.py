@@ -7,14 +7,15 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from typer.testing import CliRunner
 
 from monitor.cli import app
+from monitor.drift.stored import decode
 
 _ROLES = ("escalations", "alerts", "dead_letters")
 
 
 class Outputs:
-    def __init__(self, deployment, redis):
+    def __init__(self, deployment, redis, shards):
         self.deployment = deployment
-        self._redis = redis
+        self._redis, self.shards = redis, shards
         topics = deployment.topics
         self._partitions = {role: deployment.kafka.partitions(topics[role]) for role in _ROLES}
         self._positions = {}
@@ -25,18 +26,32 @@ class Outputs:
         done = CliRunner().invoke(
             app,
             list(map(str, arguments)),
-            env=self.deployment.environment(redis__url=self._redis.primary.url),
+            env=self.deployment.environment(),
             catch_exceptions=False,
         )
         assert done.exit_code == 0, done.output
         return json.loads(done.stdout)
 
-    def key(self, name):
+    def key(self, name, shard=0):
         """The Redis key for a name in docs/storage.md."""
-        return f"{{{self.deployment.name}}}:1:{name}"
+        return self.shards.key(name, shard)
 
     def records(self, ids):
-        return self._redis.client().mget([self.key(f"r:{id}") for id in ids]) if ids else []
+        with self._redis.client() as client, client.pipeline(transaction=False) as pipeline:
+            for id in ids:
+                pipeline.get(self.key(f"r:{id}", self.shards.of(id)))
+            return pipeline.execute()
+
+    def untested(self):
+        """How many buckets the journal has."""
+        with self._redis.client() as client:
+            return client.zcard(self.key("journal"))
+
+    def drift_states(self, models):
+        """The stored state of each model's drift tests, or None."""
+        with self._redis.client() as client:
+            stored = {model: client.get(self.key(f"d:drift:{model}")) for model in models}
+        return {model: data and decode(data) for model, data in stored.items()}
 
     def ends(self):
         return self.deployment.kafka.end_offsets(*(self.deployment.topics[r] for r in _ROLES))

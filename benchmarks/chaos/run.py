@@ -8,13 +8,16 @@ from benchmarks.chaos.checks import replay
 from benchmarks.chaos.checks.copies import Checkpoint
 from benchmarks.chaos.checks.inspection import Inspection
 from benchmarks.chaos.checks.problems import summary
-from benchmarks.chaos.faults import Fault, Faults
+from benchmarks.chaos.cluster_faults import SHARDS, ClusterFaults
+from benchmarks.chaos.faults import Fault
 from benchmarks.chaos.managed_redis import ManagedRedis
 from benchmarks.chaos.model.ledger import Ledger
 from benchmarks.chaos.mutations import Mutations
+from benchmarks.chaos.node_faults import NodeFaults
 from benchmarks.chaos.outputs import Outputs
+from benchmarks.chaos.shards import Shards
 from benchmarks.chaos.traffic import Traffic
-from tests.services import Deployment, Kafka, wait_for
+from tests.services import Deployment, RedisCluster, wait_for
 
 _ROUND_SECONDS = 1
 #: The first round must be large enough to complete the baselines.
@@ -26,18 +29,24 @@ _DECISIONS = (
 )
 
 
-def run(folder, seed, events, times, mutate=False, only=None):
-    """Raises AssertionError or TimeoutError on the first round in which anything is wrong."""
-    config = settings.config(events)
+def run(folder, kafka, seed, events, times, cluster=False, mutate=False, only=()):
+    """Raises AssertionError or TimeoutError on the first round in which anything is wrong.
+
+    With `only`, a fault strikes only if one of those texts is in its name.
+    """
+    config, place = settings.config(events), folder / "redis"
+    own = {"kafka__session_timeout": 3, "redis__cluster": cluster}
     with (
-        Kafka(folder / "kafka") as kafka,
-        ManagedRedis(folder / "redis") as redis,
-        Deployment(folder, kafka, redis.url, config, kafka__session_timeout=3) as deployment,
+        RedisCluster(place, SHARDS, replicas=True) if cluster else ManagedRedis(place) as redis,
+        Deployment(folder, kafka, redis.url, config, **own) as deployment,
     ):
+        shards = Shards(deployment.name, SHARDS if cluster else 1)
         traffic = Traffic(deployment, Ledger(config), seed, folder / "events.jsonl")
-        faults = Faults(deployment, redis, traffic, seed)
-        outputs, inspection = Outputs(deployment, redis), Inspection(traffic.ledger)
-        schedule = [fault for fault in faults.schedule(times) if not only or only in fault.name]
+        faults = (ClusterFaults if cluster else NodeFaults)(
+            deployment, redis, shards, traffic, seed
+        )
+        outputs, inspection = Outputs(deployment, redis, shards), Inspection(traffic.ledger)
+        schedule = faults.schedule(times, only)
         per_round = -(-events // (len(schedule) + 1))
         _round(Fault(no_fault), max(per_round, _FIRST_ROUND), faults, outputs, inspection)
         for fault in schedule:
@@ -81,9 +90,10 @@ def _round(fault, events, faults, outputs, inspection):
         wait_for(worker.ready, "/readyz to recover")
         assert worker.get("/healthz")[0] == 200
     if fault.empties:
-        traffic.ledger.recount(settings.CHANGING, faults.variants[0]["trusted"])
+        lost = [id for id in traffic.ledger.rows if outputs.shards.of(id) in fault.empties]
+        traffic.ledger.recount(lost, settings.CHANGING, faults.variants[0]["trusted"])
     recovered = time.monotonic()
     problems = inspection.problems(outputs, traffic, fault, checkpoints, traffic.rows)
     assert not problems, f'after "{fault.name}":\n{summary(problems)}'
     times = f"{recovered - began:5.1f} s, checked in {time.monotonic() - recovered:.1f} s"
-    print(f"{fault.name:28}{times}, right at {traffic.count:,} events", flush=True)
+    print(f"{fault.name:32}{times}, right at {traffic.count:,} events", flush=True)

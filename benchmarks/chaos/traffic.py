@@ -9,9 +9,10 @@ from benchmarks.chaos import producer
 from benchmarks.chaos.events import Events
 from benchmarks.chaos.settings import CHANGING, TIMELESS
 
-#: How many of a round's parts flow while the fault strikes. One more is the fault's to send when
-#: it chooses, and the last follows the fault.
+#: How many of a round's parts flow while the fault strikes. Some more are the fault's to send
+#: when it chooses, and the last follows the fault.
 _FLOWING = 8
+_PARTS = _FLOWING + 4
 
 
 class Traffic:
@@ -43,7 +44,7 @@ class Traffic:
         groups = new + self._events.follow_ups(self.rows)
         self._record(message for group in new for message in group)
         self._random.shuffle(groups)
-        self._parts = [groups[start :: _FLOWING + 2] for start in range(_FLOWING + 2)]
+        self._parts = [groups[start::_PARTS] for start in range(_PARTS)]
         rows = []
         for message in (message for group in groups for message in group):
             self.count += 1

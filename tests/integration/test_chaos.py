@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.chaos.run import run
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -12,8 +14,14 @@ def test_all_is_right_after_each_fault_and_the_checks_catch_each_mutation():
     last_line = done.splitlines()[-1]
     totals = {name: int(n.replace(",", "")) for n, name in re.findall(r"(\d\S*) (\w+)", last_line)}
     assert totals["faults"] == 15
-    assert totals["mutations"] == 10
+    assert totals["mutations"] == 12
     assert totals["events"] >= 24_000
+
+
+def test_all_is_right_on_a_cluster_whose_shards_fail_and_move(tmp_path, kafka):
+    faults = ["kill another shard", "fail the first shard", "slots", "between commits"]
+    totals = run(tmp_path, kafka, seed=1, events=4_000, times=1, cluster=True, only=faults)
+    assert totals["faults"] == len(faults)
 
 
 def test_the_row_by_row_model_imports_nothing_from_the_monitor():

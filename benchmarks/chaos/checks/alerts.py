@@ -36,14 +36,14 @@ class Alerts:
         yield from (Problem("false alerts", str(event)) for event in false)
         yield from (Problem("alerts", line) for line in awaited)
         # The alert fires once, and again only when Redis has forgotten it.
-        if len(new) > (not known or fault.forgets) + fault.interruptions:
+        if len(new) > (not known or 0 in fault.forgets) + fault.interruptions:
             yield Problem("alerts", f"{len(new)} were sent in one round")
 
     def _awaited(self, report, new, fault):
         if len(report["alerts"]) != 1:
             yield f"the report has {len(report['alerts'])}, where {BROKEN} should have one"
         yield from (f"not on the topic: {e}" for e in report["alerts"] if e not in self.sent)
-        if not fault.forgets:
+        if 0 not in fault.forgets:
             yield from (f"not in the report: {e}" for e in new if e not in report["alerts"])
         for name, model in report["models"].items():
             checks = model["drift"]["checks"]

@@ -5,6 +5,7 @@ from benchmarks.chaos.checks.alerts import Alerts
 from benchmarks.chaos.checks.copies import Copies
 from benchmarks.chaos.checks.dead_letters import DeadLetters
 from benchmarks.chaos.checks.doubts import Doubts
+from benchmarks.chaos.checks.drift import DriftIntake
 from benchmarks.chaos.checks.escalations import Escalations
 from benchmarks.chaos.checks.places import Places
 from benchmarks.chaos.settings import QUEUE
@@ -22,6 +23,7 @@ class Inspection:
         self.doubts = Doubts(ledger)
         self.dead_letters = DeadLetters(self.copies)
         self.alerts = Alerts()
+        self.drift = DriftIntake(ledger)
 
     def problems(self, outputs, traffic, fault, checkpoints, rows=(), patience=_PATIENCE):
         """Call it once the workers have caught up. `rows` are the round's predictions."""
@@ -32,5 +34,6 @@ class Inspection:
         total = outputs.report()
         found += self.places.check(total)
         found += windows.check(self.ledger, outputs, total)
+        found += self.drift.check(outputs, fault)
         found += self.alerts.check(outputs, total, fault, 0 if found else patience)
         return found

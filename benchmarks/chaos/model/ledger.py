@@ -58,10 +58,10 @@ class Ledger:
         row.reasons = tuple(reasons)
         self._changed.add(row)
 
-    def recount(self, model, trusted):
+    def recount(self, ids, model, trusted):
         """A rebuild counts a model's predictions again, under the settings then in force."""
-        for rows in self.rows.values():
-            if row := rows.get(model):
+        for id in ids:
+            if row := self.rows[id].get(model):
                 row.trusted = trusted
                 self._changed.add(row)
 
