@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.speed.rig import Rig, WrongCounts
 from benchmarks.speed.rows import Rows
 from benchmarks.speed.traffic import KINDS
-from tests.services import Kafka, Missing, Redis
+from tests.services import Kafka, Missing, Redis, RedisCluster
 
 
 def parse_arguments():
@@ -30,11 +30,13 @@ def main():
     with (
         tempfile.TemporaryDirectory(prefix="monitor-bench-") as folder,
         Redis(Path(folder, "redis")) as redis,
+        RedisCluster(Path(folder, "cluster"), timeout=15) as cluster,
         Kafka(Path(folder, "kafka")) as kafka,
     ):
         for kind in [arguments.kind] if arguments.kind else KINDS:
             print(f"{KINDS[kind]}, 20% labelled, 2% escalated", flush=True)
-            rows = Rows(Rig(Path(folder), kafka, redis), kind, arguments.scale, arguments.rounds)
+            rig = Rig(Path(folder), kafka, redis)
+            rows = Rows(rig, cluster, kind, arguments.scale, arguments.rounds)
             for figure in rows.figures(arguments.rows or Rows.NAMES):
                 print(figure, flush=True)
                 missed += figure.missed

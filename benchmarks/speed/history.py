@@ -20,7 +20,7 @@ _MOST = 20_000
 
 
 async def fill(store, settings, kind, streams, days=7):
-    """Give each stream every bucket that `days` of traffic would have left, compacted."""
+    """Give each stream, on each shard, the compacted buckets of `days` of traffic."""
     now = time.time()
     buckets = {(TOTAL, 0): math.inf}
     for span, kept in kept_for(settings.retention).items():
@@ -37,9 +37,8 @@ async def fill(store, settings, kind, streams, days=7):
         change.streams[stream] = replace(seen, first=now - days * DAY)
         for (span, start), lifetime in buckets.items():
             change.sums[stream.number, span, start] = rows[span], lifetime
-        # The release runs this too, and its store has no shards.
-        shard = getattr(store, "shards", [store])[0]
-        await shard.commit(change, await shard.load([]))
+        for shard in store.shards:
+            await shard.commit(change, await shard.load([]))
 
 
 async def sums_of(settings, kind, predictions):
@@ -49,6 +48,10 @@ async def sums_of(settings, kind, predictions):
     [(stream, seen)] = (await store.catalog()).items()
     [rows] = await store.read([Bucket(stream.number, TOTAL, 0)])
     return compact(rows), seen
+
+
+async def ignore(alerts):
+    pass
 
 
 async def count(store, settings, traffic, now, seed=0):

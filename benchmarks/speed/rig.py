@@ -21,7 +21,8 @@ from benchmarks.speed.meters import Nodes, ProcessTree, own_cpu
 from benchmarks.speed.traffic import PARTITIONS
 from monitor.config import Settings
 from monitor.store.redis import RedisStore
-from tests.services import Deployment, Missing, wait_for
+from monitor.store.redis_keys import shard_tags
+from tests.services import Deployment, Missing, RedisCluster, wait_for
 from tests.services.deployment import MONITOR
 from tests.services.released import export, released
 
@@ -78,6 +79,16 @@ class Rig:
         other.program = program
         return other
 
+    def on(self, cluster):
+        """A rig for a Redis Cluster, with the same broker and the same backlogs."""
+        other = copy.copy(self)
+        other.redis = cluster
+        return other
+
+    @property
+    def _is_cluster(self):
+        return isinstance(self.redis, RedisCluster)
+
     def backlog(self, traffic):
         """The topics that hold this traffic. It is published once, and read by all alike."""
         if traffic not in self._backlogs:
@@ -96,13 +107,15 @@ class Rig:
                 client.flushall()
         inputs = {f"kafka__topics__{role}": topic for role, topic in (topics or {}).items()}
         settings = _PRODUCTION | inputs | settings | {"program": self.program}
+        if self._is_cluster:
+            settings["redis__cluster"] = True
         with Deployment(self.folder, self.kafka, self.redis.url, **settings) as deployment:
             deployment.topics |= topics or {}
             yield deployment
 
     def settings(self):
         """For code that reads or fills the deployment's Redis from this process."""
-        return Settings(redis={"url": self.redis.url})
+        return Settings(redis={"url": self.redis.url, "cluster": self._is_cluster})
 
     @asynccontextmanager
     async def store(self):
@@ -113,7 +126,12 @@ class Rig:
             await store.close()
 
     def nodes(self):
-        return Nodes([self.redis])
+        """The meters of each shard's node, started at this moment."""
+        if not self._is_cluster:
+            return Nodes([self.redis])
+        cluster = self.redis
+        tags = shard_tags(_DEFAULTS.redis.prefix, len(cluster.primaries()))
+        return Nodes([cluster.primary_of(cluster.slot_of(tag)) for tag in tags])
 
     def peer(self, name, traffic, messages):
         """A peer's CPU seconds for each of the backlog's first `messages`."""

@@ -6,12 +6,13 @@ import os
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import history, latency, most_streams
-from benchmarks.speed.backlogs import STREAMS, Backlogs
+from benchmarks.speed import history, latency, million, most_streams, scripts
+from benchmarks.speed.backlogs import MOST_STREAMS, STREAMS, Backlogs
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.rig import WrongCounts, consuming
 from benchmarks.speed.traffic import Traffic
@@ -30,6 +31,9 @@ _NEEDS = {
     "streams": ["streams", "worker"],
     "growth": ["short", "worker"],
     "names": ["fixed_names", "new_names"],
+    "cluster": ["worker", "cluster", "streams", "cluster_streams"],
+    "million": ["worker", "cluster", "streams", "cluster_streams"],
+    "scripts": ["worker", "streams", "most_streams"],
     "latency": ["worker"],
     "evaluation": ["worker"],
     "retries": [],
@@ -43,9 +47,10 @@ class Rows:
 
     NAMES = tuple(_NEEDS)
 
-    def __init__(self, rig, kind, scale, rounds):
-        self._rig, self._kind, self._scale = rig, kind, scale
-        self._backlogs = Backlogs(rig, kind, scale, rounds)
+    def __init__(self, rig, cluster, kind, scale, rounds):
+        self._rig, self._kind, self._scale, self._rounds = rig, kind, scale, rounds
+        self._backlogs = Backlogs(rig, cluster, kind, scale, rounds)
+        self._cluster = cluster
         self._median = self._backlogs.median
 
     def figures(self, names):
@@ -112,6 +117,53 @@ class Rows:
         yield Figure("Fixed class names, events per CPU-second", rate, "{:,.0f}")
         yield Figure("New names in each request, against that", share, "{:.0%}", at_least=0.5)
 
+    def cluster(self):
+        yield from self._three_nodes("worker", "cluster", "", under=0.45)
+        yield from self._three_nodes("streams", "cluster_streams", f", {STREAMS} streams")
+
+    def _three_nodes(self, one, three, load, under=None):
+        def ratio(part):
+            return self._median(lambda r: part(getattr(r, three)) / part(getattr(r, one)))
+
+        name = f"Busiest of three nodes against one{load}"
+        yield Figure(f"{name}: CPU", ratio(lambda c: max(c.node_cpu)), "{:.0%}", under=under)
+        yield Figure(f"{name}: memory", ratio(lambda c: max(c.node_memory)), "{:.0%}", under=under)
+        dearer = ratio(lambda c: c.cpu)
+        yield Figure(f"Worker's CPU, three shards over one{load}", dearer, "{:.2f}×")
+
+    def million(self):
+        cost, horizon = self._backlogs.cost, self._rig.settings().join.horizon
+        estimate = partial(million.figures, messages=self._backlogs.messages, horizon=horizon)
+        yield from estimate(cost("worker"), cost("cluster"), name="one stream")
+        yield from estimate(cost("streams"), cost("cluster_streams"), name=f"{STREAMS} streams")
+        with self._rig.deployment():
+            alone = asyncio.run(self._evaluate_a_week(self._rig))
+        with (rig := self._rig.on(self._cluster)).deployment():
+            sharded = asyncio.run(self._evaluate_a_week(rig))
+        yield Figure("  The one evaluator, for a week of them on one shard", alone, "{:.2f} CPU-s")
+        yield Figure("  And for each further shard", (sharded - alone) / 2, "{:.2f} CPU-s")
+
+    def scripts(self):
+        """The median of the rounds' longest, since Redis's timer runs while it awaits a core."""
+        rig, kind, cost = self._rig, self._kind, self._backlogs.cost
+
+        def longest(load, size):
+            found = []
+            for _ in range(self._rounds):
+                with rig.deployment():
+                    found.append(asyncio.run(load(rig, kind, size)))
+            return np.median(found)
+
+        loads = {
+            "one stream": cost("worker").longest_script,
+            f"{STREAMS} streams": cost("streams").longest_script,
+            f"{MOST_STREAMS:,} streams": cost("most_streams").longest_script,
+            "compaction": longest(scripts.compaction, MOST_STREAMS),
+            "drift tests that catch up": longest(scripts.catching_up, self._scale),
+        }
+        for name, seconds in loads.items():
+            yield Figure(f"Longest Redis script: {name}", seconds * 1000, "{:.0f} ms", under=50)
+
     def latency(self):
         rate = self._quarter_load
         p50, p99 = self._latency(rate, streams=1)
@@ -130,7 +182,7 @@ class Rows:
         """Then the latency again, on a worker that evaluates that week and is scraped."""
         rate = self._quarter_load
         with self._rig.deployment() as deployment:
-            cpu = asyncio.run(self._evaluate_a_week())
+            cpu = asyncio.run(self._evaluate_a_week(self._rig))
             yield Figure(f"Evaluating {STREAMS} streams over 7 days", cpu, "{:.2f} CPU-s", under=2)
             worker = consuming(deployment.worker())
             # The worker spends at most a tenth of its time evaluating: wait for the next round.
@@ -140,9 +192,9 @@ class Rows:
         p99 = np.percentile(delays, 99) * 1000
         yield Figure("Prediction to escalation meanwhile, p99", p99, "{:.0f} ms", under=250)
 
-    async def _evaluate_a_week(self):
-        settings = self._rig.settings()
-        async with self._rig.store() as store:
+    async def _evaluate_a_week(self, rig):
+        settings = rig.settings()
+        async with rig.store() as store:
             await history.fill(store, settings, self._kind, STREAMS)
             began = time.process_time()
             snapshot = await evaluate(store, settings, time.time())
