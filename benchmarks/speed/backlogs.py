@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from benchmarks.speed import million
 from benchmarks.speed.named_classes import NamedTraffic
 from benchmarks.speed.rig import Cost
 from benchmarks.speed.traffic import Traffic
@@ -38,8 +39,10 @@ class Backlogs:
             "worker": (long, rig.worker),
             "short": (short, rig.worker),
             "cluster": (long, rig.on(cluster).worker),
+            "shards": (long, rig.on(cluster, million.MANY).worker),
             "streams": (spread, rig.worker),
             "cluster_streams": (spread, rig.on(cluster).worker),
+            "shards_streams": (spread, rig.on(cluster, million.MANY).worker),
             "most_streams": (Traffic(kind, size(100_000), MOST_STREAMS), rig.worker),
             "fixed_names": (NamedTraffic(kind, size(200_000)), rig.worker),
             "new_names": (NamedTraffic(kind, size(200_000), fixed=False), rig.worker),

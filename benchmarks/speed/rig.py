@@ -22,7 +22,7 @@ from benchmarks.speed.traffic import PARTITIONS
 from monitor.config import Settings
 from monitor.store.redis import RedisStore
 from monitor.store.redis_keys import shard_tags
-from tests.services import Deployment, Missing, RedisCluster, wait_for
+from tests.services import Deployment, Missing, wait_for
 from tests.services.deployment import MONITOR
 from tests.services.released import export, released
 
@@ -72,6 +72,8 @@ class Rig:
         self.folder, self.kafka, self.redis = folder, kafka, redis
         self.program = MONITOR
         self._backlogs = {}
+        #: The settings under `redis` that a cluster needs.
+        self._layout = {}
 
     def running(self, program):
         """A rig for another `monitor` command, with the same servers and the same backlogs."""
@@ -79,15 +81,14 @@ class Rig:
         other.program = program
         return other
 
-    def on(self, cluster):
+    def on(self, cluster, shards=None):
         """A rig for a Redis Cluster, with the same broker and the same backlogs."""
         other = copy.copy(self)
-        other.redis = cluster
+        other.redis, other._layout = (
+            cluster,
+            {"cluster": True, "shards": shards or len(cluster.nodes)},
+        )
         return other
-
-    @property
-    def _is_cluster(self):
-        return isinstance(self.redis, RedisCluster)
 
     def backlog(self, traffic):
         """The topics that hold this traffic. It is published once, and read by all alike."""
@@ -107,15 +108,14 @@ class Rig:
                 client.flushall()
         inputs = {f"kafka__topics__{role}": topic for role, topic in (topics or {}).items()}
         settings = _PRODUCTION | inputs | settings | {"program": self.program}
-        if self._is_cluster:
-            settings["redis__cluster"] = True
+        settings |= {f"redis__{name}": value for name, value in self._layout.items()}
         with Deployment(self.folder, self.kafka, self.redis.url, **settings) as deployment:
             deployment.topics |= topics or {}
             yield deployment
 
     def settings(self):
         """For code that reads or fills the deployment's Redis from this process."""
-        return Settings(redis={"url": self.redis.url, "cluster": self._is_cluster})
+        return Settings(redis={"url": self.redis.url, **self._layout})
 
     @asynccontextmanager
     async def store(self):
@@ -126,8 +126,8 @@ class Rig:
             await store.close()
 
     def nodes(self):
-        """The meters of each shard's node, started at this moment."""
-        if not self._is_cluster:
+        """The meters of each node, with shard 0's first, started at this moment."""
+        if not self._layout:
             return Nodes([self.redis])
         cluster = self.redis
         tags = shard_tags(_DEFAULTS.redis.prefix, len(cluster.primaries()))

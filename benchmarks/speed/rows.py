@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,7 @@ _NEEDS = {
     "growth": ["short", "worker"],
     "names": ["fixed_names", "new_names"],
     "cluster": ["worker", "cluster", "streams", "cluster_streams"],
-    "million": ["worker", "cluster", "streams", "cluster_streams"],
+    "million": ["cluster", "shards", "cluster_streams", "shards_streams"],
     "scripts": ["worker", "streams", "most_streams"],
     "latency": ["worker"],
     "evaluation": ["worker"],
@@ -133,9 +132,10 @@ class Rows:
 
     def million(self):
         cost, horizon = self._backlogs.cost, self._rig.settings().join.horizon
-        estimate = partial(million.figures, messages=self._backlogs.messages, horizon=horizon)
-        yield from estimate(cost("worker"), cost("cluster"), name="one stream")
-        yield from estimate(cost("streams"), cost("cluster_streams"), name=f"{STREAMS} streams")
+        yield from million.cores(cost("cluster"), cost("shards"), "one stream")
+        yield million.memory(cost("cluster"), self._backlogs.messages, horizon)
+        spread = cost("cluster_streams"), cost("shards_streams")
+        yield from million.cores(*spread, f"{STREAMS} streams")
         with self._rig.deployment():
             alone = asyncio.run(self._evaluate_a_week(self._rig))
         with (rig := self._rig.on(self._cluster)).deployment():

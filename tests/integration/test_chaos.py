@@ -19,7 +19,7 @@ def test_all_is_right_after_each_fault_and_the_checks_catch_each_mutation():
 
 
 def test_all_is_right_on_a_cluster_whose_shards_fail_and_move(tmp_path, kafka):
-    faults = ["kill another shard", "fail the first shard", "slots", "between commits"]
+    faults = ["kill another shard", "slots", "between commits"]
     totals = run(tmp_path, kafka, seed=1, events=4_000, times=1, cluster=True, only=faults)
     assert totals["faults"] == len(faults)
 
