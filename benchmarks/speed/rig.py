@@ -84,10 +84,8 @@ class Rig:
     def on(self, cluster, shards=None):
         """A rig for a Redis Cluster, with the same broker and the same backlogs."""
         other = copy.copy(self)
-        other.redis, other._layout = (
-            cluster,
-            {"cluster": True, "shards": shards or len(cluster.nodes)},
-        )
+        other.redis = cluster
+        other._layout = {"cluster": True, "shards": shards or len(cluster.nodes)}
         return other
 
     def backlog(self, traffic):
