@@ -15,9 +15,10 @@ from structlog.testing import capture_logs
 from monitor.config import Settings
 from monitor.errors import Overloaded
 from monitor.inputs.messages.decoder import Decoder
+from monitor.inputs.messages.exports import ExportReader
 from monitor.inputs.messages.traced import TracedCalls
 from monitor.inputs.messages.traced_advice import PATIENCE_SECONDS, TraceAdvice
-from monitor.inputs.messages.traced_pairs import WAIT_SECONDS
+from monitor.inputs.messages.traced_pairs import WAIT_SECONDS, ChoicePairs
 from monitor.kafka.connection import KafkaUnavailable
 from monitor.service.otlp import OtlpReceiver
 from monitor.web import server
@@ -214,3 +215,13 @@ def test_no_more_replies_are_taken_into_memory_while_earlier_ones_cannot_be_publ
     take(2)
     endpoint.wait(WAIT_SECONDS)
     assert [event["id"] for event in endpoint.events] == [span_id(1), span_id(2)]
+
+
+def test_long_choices_stop_waiting_sooner_than_short_ones():
+    def released(text):
+        reader = ExportReader(Settings().inputs, TracedCalls(), pairs=ChoicePairs(kept=25_000))
+        reader.read(as_protobuf(export(*(choice(n, text) for n in (1, 2, 3)))), {})
+        return [event["id"] for event in reader.overdue().predictions]
+
+    assert released(REPLY) == []
+    assert released(REPLY + " " * 10_000) == [span_id(1)]

@@ -18,14 +18,15 @@ from monitor.inputs.messages.otlp import OtlpRecord
 WAIT_SECONDS = 10.0
 #: How long a call's parts are kept, for an exporter that has to send one of them again.
 KEPT_SECONDS = 120.0
-PAIRS_KEPT = 20_000
+#: The most text that is held of the choices that wait, and again of the parts that are kept.
+KEPT_BYTES = 64 << 20
 
 
 @dataclass
 class _CallParts:
-    since: float
     span: OtlpRecord | None = None
     choices: list[OtlpRecord] = field(default_factory=list)
+    size: int = 0
 
     @property
     def call(self) -> Operation:
@@ -39,6 +40,37 @@ class _CallParts:
         return len(self.choices) >= (asked if isinstance(asked, int) else 1)
 
 
+class _HeldParts:
+    """Calls' parts by span id, oldest first, each with when it was first put here and its size."""
+
+    def __init__(self, room: float) -> None:
+        self.entries: OrderedDict[str, tuple[_CallParts, float, int]] = OrderedDict()
+        self._room = room
+
+    def get(self, id: str) -> _CallParts | None:
+        return self.entries[id][0] if id in self.entries else None
+
+    def put(self, id: str, parts: _CallParts, now: float) -> None:
+        _, since, size = self.entries.get(id, (parts, now, 0))
+        self.entries[id] = parts, since, parts.size
+        self._room -= parts.size - size
+
+    def discard(self, id: str) -> None:
+        if id in self.entries:
+            self._room += self.entries.pop(id)[2]
+
+    def expire(self, latest: float) -> list[_CallParts]:
+        """Remove the parts that came by that time, and then the oldest until the rest fit."""
+        removed = []
+        while self.entries:
+            id, (parts, since, _) = next(iter(self.entries.items()))
+            if since > latest and self._room >= 0:
+                break
+            self.discard(id)
+            removed.append(parts)
+        return removed
+
+
 class ChoicePairs:
     """Holds choices in memory, so it can't serve a topic, whose offset would move past them.
 
@@ -48,17 +80,16 @@ class ChoicePairs:
     def __init__(
         self,
         clock: Callable[[], float] = time.monotonic,
-        kept: float = PAIRS_KEPT,
+        kept: float = KEPT_BYTES,
         spans: dict[str, OtlpRecord] | None = None,
     ) -> None:
-        self._clock, self._kept, self._known = clock, kept, spans or {}
-        self._parts: OrderedDict[str, _CallParts] = OrderedDict()
-        #: The parts whose choices haven't gone out, by span, with when they began to wait.
-        self._waiting: OrderedDict[str, tuple[float, _CallParts]] = OrderedDict()
+        self._clock, self._known = clock, spans or {}
+        #: The parts that wait are those whose choices haven't gone out.
+        self._kept, self._waiting = _HeldParts(kept), _HeldParts(kept)
 
     @property
     def spans(self) -> dict[str, OtlpRecord]:
-        return {id: parts.span for id, parts in self._parts.items() if parts.span}
+        return {id: parts.span for id, (parts, *_) in self._kept.entries.items() if parts.span}
 
     def pair(self, call: Operation) -> Operation | None:
         """The call with all that has come of it, or None if its choices must wait for more."""
@@ -70,35 +101,28 @@ class ChoicePairs:
         id, now = record.span_id, self._clock()
         if is_bare and id in self._known:
             return call
-        waiting = self._waiting[id][1] if id in self._waiting else None
-        parts = self._parts.setdefault(id, waiting or _CallParts(now, self._known.get(id)))
+        parts = self._kept.get(id) or self._waiting.get(id) or _CallParts(self._known.get(id))
         if is_bare:
             parts.span = record
+            parts.size += len(repr(record))
         for choice in call.choices:
             if len(parts.choices) <= MAX_MEMBERS and choice not in parts.choices:
                 parts.choices.append(choice)
+                parts.size += len(repr(choice))
+        self._kept.put(id, parts, now)
         if parts.is_whole:
-            self._waiting.pop(id, None)
+            self._waiting.discard(id)
             return parts.call
         if is_bare:
             return call
-        self._waiting.setdefault(id, (now, parts))
+        self._waiting.put(id, parts, now)
         return None
 
     def overdue(self, complete: bool = False) -> list[Operation]:
         """The calls that can wait no longer. The input is `complete` if no more will come."""
         now, released = self._clock(), []
-        latest = math.inf if complete else now - WAIT_SECONDS
-        while self._waiting:
-            id, (since, parts) = next(iter(self._waiting.items()))
-            if since > latest and len(self._waiting) <= self._kept:
-                break
-            del self._waiting[id]
+        for parts in self._waiting.expire(math.inf if complete else now - WAIT_SECONDS):
             released.append(parts.call)
             parts.choices = []
-        while self._parts:
-            id, parts = next(iter(self._parts.items()))
-            if parts.since > now - KEPT_SECONDS and len(self._parts) <= self._kept:
-                break
-            del self._parts[id]
+        self._kept.expire(now - KEPT_SECONDS)
         return released
