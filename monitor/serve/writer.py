@@ -83,8 +83,8 @@ class LogWriter:
                 self._due, closing = False, self._closing
             try:
                 transact(self._database, (each for w in writes for each in w.statements))
-            except sqlite3.Error as error:
-                self._fail(writes, f"cannot write to {self._path}: {error}")
+            except Exception as error:  # If this thread ended, every write would wait for ever.
+                self._fail(writes, f"cannot write to {self._path}: {str(error) or repr(error)}")
                 time.sleep(_RETRY_SECONDS)
                 continue
             self._failure = None

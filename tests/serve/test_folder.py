@@ -199,3 +199,15 @@ async def test_a_commit_that_breaks_off_stops_the_process_and_loses_nothing(tmp_
     async with served(tmp_path) as monitor:
         events = (await monitor.report())["events"]
         assert (events["predictions"], events["duplicates"]) == (2, 0)
+
+
+@synchronous
+async def test_the_log_is_written_again_after_an_error_that_is_not_sqlites(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_RETRY_SECONDS", 0.01)
+    async with served(tmp_path) as monitor:
+        log = monitor.local.store._writer
+        with pytest.raises(FolderUnavailable, match="too large"):
+            await asyncio.wait_for(log.write([("SELECT ?", [2**64])]), 10)
+        await log.write([])
+        await monitor.take(stated(1))
+        assert (await monitor.report())["events"]["predictions"] == 1
