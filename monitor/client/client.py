@@ -132,9 +132,10 @@ class Client:
         """
         self._publisher()
         reply = self._connection.request(f"/v1/verdicts/{quote(str(id), safe='')}", None, timeout)
-        if reply.status == 200 and "status" in (found := reply.document()):
+        found = reply.document()
+        if reply.status == 200 and "status" in found:
             return found
-        if reply.status == 404 and reply.document() and b"inbox.enabled" not in reply.body:
+        if reply.status == 404 and found.get("status") == "unknown":
             return None
         raise reply.unexpected()
 

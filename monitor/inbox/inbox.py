@@ -21,7 +21,7 @@ MAX_LEASES = 500
 #: Records are read this many at a time, since each may have a long context.
 _READ = 20
 
-_GONE = "This request is not in the inbox."
+NOT_IN_INBOX = "This request is not in the inbox."
 _EXPIRED = "This request waited too long, so a review of it would no longer count."
 
 
@@ -101,7 +101,7 @@ class Inbox:
 
         def judge(review: Review) -> None:
             if all(answer.event_id != event_id for answer in review.answers):
-                raise ReviewRefused(404, _GONE)
+                raise ReviewRefused(404, NOT_IN_INBOX)
             now, earlier = self.clock(), review.draft or review.verdict
             if review.expired and not earlier:
                 raise ReviewRefused(410, _EXPIRED)
@@ -143,11 +143,11 @@ class Inbox:
 
         return await self._change(await self._id(event_id), undo)
 
-    async def find(self, id: str) -> Review:
+    async def find(self, id: str) -> Review | None:
         for review in await self.records.get([id]):
             if review.answers or review.verdict:
                 return review
-        raise ReviewRefused(404, _GONE)
+        return None
 
     async def reviewed(self, since: float | None) -> AsyncIterator[list[Review]]:
         """The reviewed requests that are still kept, by the time of their verdicts."""
@@ -186,12 +186,12 @@ class Inbox:
     async def _id(self, event_id: str) -> str:
         for entry in await self.records.first(index.list_name("event", event_id)):
             return index.id_in(entry)
-        raise ReviewRefused(404, _GONE)
+        raise ReviewRefused(404, NOT_IN_INBOX)
 
     async def _change(self, id: str, alter: Callable[[Review], None]) -> Review:
         def revise(_: str, review: Review | None) -> Review:
             if review is None:
-                raise ReviewRefused(404, _GONE)
+                raise ReviewRefused(404, NOT_IN_INBOX)
             alter(review)
             return review
 

@@ -10,7 +10,7 @@ from monitor.events import MAX_NAME_LENGTH, seconds
 from monitor.inbox import bodies, export, page, views
 from monitor.inbox.bodies import from_body, from_query
 from monitor.inbox.chores import Chores
-from monitor.inbox.inbox import Inbox, Opinion, Reviewer
+from monitor.inbox.inbox import NOT_IN_INBOX, Inbox, Opinion, Reviewer
 from monitor.inbox.review import Review
 from monitor.inbox.verdicts import ReviewRefused
 from monitor.web.access import Access
@@ -104,7 +104,10 @@ class InboxRoutes:
         return await self._shown(await self._inbox.undo(*await self._target(request)))
 
     async def find(self, request: web.Request) -> web.Response:
-        return _json(views.outcome(await self._inbox.find(request.match_info["id"].strip())))
+        if review := await self._inbox.find(request.match_info["id"].strip()):
+            return _json(views.outcome(review))
+        # The status tells this 404 from a proxy's, and from that of an inbox that is off.
+        return _json({"error": NOT_IN_INBOX, "status": "unknown"}, 404)
 
     async def export(self, request: web.Request) -> web.StreamResponse:
         query = from_query(bodies.ExportQuery, request.query)

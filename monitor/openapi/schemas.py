@@ -133,3 +133,8 @@ class ReviewOutcome(_Body):
     note: str | None
     time: str | None
     answers: list[JudgedAnswer]
+
+
+class NoOutcome(ErrorBody):
+    status: Literal["unknown"] | None = None
+    """It is there if the inbox is on, and lacks the request."""

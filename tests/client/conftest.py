@@ -58,7 +58,9 @@ class Door:
         async def outage(request, handler):
             while not self.awake:
                 await asyncio.sleep(0.01)
-            return web.Response(status=self.status) if self.status else await handler(request)
+            if self.status:
+                return web.json_response({"message": "Try elsewhere."}, status=self.status)
+            return await handler(request)
 
         async def policy(request):
             return web.json_response(self.policy.to_json())

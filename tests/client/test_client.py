@@ -245,3 +245,10 @@ def test_a_bad_argument_is_refused_at_once(url, options):
     with pytest.raises(ValueError, match="must be") as raised:
         Client(url, **options)
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_gateways_404_is_not_taken_for_a_request_that_the_inbox_lacks(door):
+    client = door.open().client()
+    door.status = 404
+    with pytest.raises(OSError, match="status 404"):
+        client.verdict("a")
