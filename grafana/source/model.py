@@ -18,6 +18,7 @@ def build() -> Dashboard:
         {
             "Now": _now(),
             "Calibration and drift": _calibration(),
+            "Automatic answers": _answers(),
             "Uncertainty, which needs no labels": _uncertainty(),
             "Segments and versions": [_parts("segment"), _parts("version")],
             "Ensemble members, over the whole model": _members(),
@@ -145,6 +146,34 @@ def _calibration() -> list[Any]:
             dashed=["Expected"],
             span=24,
         ),
+    ]
+
+
+def _answers() -> list[Any]:
+    # A segment shares the model's promise, unless it has settings of its own.
+    promised = " or ".join(
+        figure("promise_max_error_ratio", where) for where in (SEGMENT, f'{MODEL}, segment=""')
+    )
+    return [
+        graph(
+            "Error rate and its promise",
+            "Share of automatic answers that were wrong, with its 95% interval. "
+            "The promise is shown where routing.max_error is set.",
+            PERCENT,
+            {
+                "Wrong": figure("answered_error_ratio"),
+                "Lowest likely": figure("answered_error_low_ratio"),
+                "Highest likely": figure("answered_error_high_ratio"),
+                "Promised": promised,
+            },
+            dashed=["Promised"],
+        ).min(0),
+        graph(
+            "Share answered",
+            "Under a promise, it falls to 0 while no threshold is known to be safe.",
+            PERCENT,
+            {"Answered": figure("answered_ratio")},
+        ).min(0),
     ]
 
 

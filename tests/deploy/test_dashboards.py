@@ -119,7 +119,9 @@ class Viewer:
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory, kafka, redis_url):
     folder = tmp_path_factory.mktemp("dashboards")
-    with Deployment(folder, kafka, redis_url, SETTINGS.read_text(), drift__step=1) as made:
+    # The demo promises no error rate, and one panel shows a promise.
+    settings = SETTINGS.read_text() + "[models.parcel-vision.routing]\nmax_error = 0.5\n"
+    with Deployment(folder, kafka, redis_url, settings, drift__step=1) as made:
         yield made
 
 
