@@ -39,6 +39,7 @@ class HttpRoute:
 
 _BAD = {400: "The body or the query can't be used."}
 _NOT_TAKEN = _BAD | {
+    408: "The body stopped arriving.",
     413: f"The body is over {MAX_BODY_BYTES:,} bytes, or has over {MAX_BODY_EVENTS:,} events.",
     429: "The queue is full. Send the same events again after Retry-After.",
     503: "The disk is full, or Kafka is unavailable. It is safe to send the same events again.",
@@ -124,7 +125,8 @@ OPERATIONS = (
     _on_review(f"{_REVIEW}/undo", "undo_review", "Take a verdict back",
                bodies.ReviewerBody, schemas.LeasedReview),
     HttpRoute("GET", "/v1/verdicts/{id}", "get_verdict", "Get what has become of a request",
-              {JSON: schemas.ReviewOutcome}, failures=_NO_INBOX),
+              {JSON: schemas.ReviewOutcome}, failures=_NO_INBOX,
+              failure_content={JSON: schemas.NoOutcome}),
     HttpRoute("GET", "/v1/verdicts", "export_verdicts", "Export the reviewed requests",
               {_LINES: str, "text/csv": str}, query=bodies.ExportQuery, failures=_BAD | _NO_INBOX),
 

@@ -17,7 +17,6 @@ from aiohttp import web
 
 from monitor.config import Settings
 from monitor.config.inputs import SourceSettings
-from monitor.errors import Overloaded, Unavailable
 from monitor.events import CLIENT_NOTE, MAX_MESSAGE_BYTES, Prediction, Refusal, Reject, Role, Rows
 from monitor.inputs.messages.decoder import Decoder, RawHeaders
 from monitor.inputs.messages.paths import paths_in
@@ -29,16 +28,13 @@ from monitor.service.deciding import Decided, Decider, note_of, with_note
 from monitor.service.messages import Incoming, Inlet
 from monitor.service.sending import decoded, stand_ins
 from monitor.web.access import Access
-from monitor.web.ingest_body import MAX_BODY_BYTES, BadBody, read_body, split_body
+from monitor.web.ingest_body import MAX_BODY_BYTES, BodyReader, BodyRefused, split_body
 from monitor.web.server import failure
 
 S = TypeVar("S", bound=SourceSettings)
 
 #: Other requests get a turn after this many of a body's events have been decided.
 _SLICE = 1_000
-#: While bodies of this many bytes are being handled, further ones are refused.
-MAX_BYTES_IN_FLIGHT = 128 << 20
-_RETRY = {"Retry-After": "1"}
 
 
 @dataclass
@@ -104,7 +100,7 @@ class Ingest:
         self._decoders = {role: Decoder(inputs, role, packs=True) for role in get_args(Role)}
         self._unpacked = {role: Decoder(inputs, role) for role in get_args(Role)}
         self._mapped_headers = _mapped_headers(settings)
-        self._in_flight = 0
+        self._bodies = BodyReader()
 
     def routes(self, access: Access) -> list[web.RouteDef]:
         return [
@@ -114,32 +110,22 @@ class Ingest:
 
     async def _post(self, role: Role, request: web.Request) -> web.Response:
         try:
-            answer = await self._take(role, await read_body(request), self._headers(request))
-        except BadBody as error:
-            return failure(error.status, str(error))
-        except Overloaded as error:
-            return failure(429, f"The queue is full: {error}. Send these again shortly.", _RETRY)
-        except Unavailable as error:
-            cause = f"{error.dependency} is unavailable: {error}. It is safe to send these again."
-            return failure(503, cause, _RETRY)
+            async with self._bodies.reading(request) as body:
+                answer = await self._take(role, split_body(body), self._headers(request))
+        except BodyRefused as refusal:
+            return failure(refusal.status, str(refusal), refusal.headers)
         return web.json_response(body=msgspec.json.encode(answer) + b"\n")
 
-    async def _take(self, role: Role, body: bytes, headers: RawHeaders) -> dict[str, Any]:
-        if self._in_flight >= MAX_BYTES_IN_FLIGHT:
-            raise Overloaded(f"{self._in_flight:,} bytes of events are waiting to be written")
-        self._in_flight += len(body)
-        try:
-            values, findings = split_body(body), _Findings()
-            # Each message is stored with its own copy of the headers.
-            if len(values) * sum(len(n) + len(v or b"") for n, v in headers or ()) > MAX_BODY_BYTES:
-                raise BadBody(413, "The headers are too long for this many events.")
-            for start in range(0, len(values), _SLICE):
-                if start:
-                    await asyncio.sleep(0)
-                await self._examine(role, values[start : start + _SLICE], start, headers, findings)
-            await self._append(role, findings)
-        finally:
-            self._in_flight -= len(body)
+    async def _take(self, role: Role, values: list[bytes], headers: RawHeaders) -> dict[str, Any]:
+        # Each message is stored with its own copy of the headers.
+        if len(values) * sum(len(n) + len(v or b"") for n, v in headers or ()) > MAX_BODY_BYTES:
+            raise BodyRefused(413, "The headers are too long for this many events.")
+        findings = _Findings()
+        for start in range(0, len(values), _SLICE):
+            if start:
+                await asyncio.sleep(0)
+            await self._examine(role, values[start : start + _SLICE], start, headers, findings)
+        await self._append(role, findings)
         return findings.answer(role)
 
     async def _append(self, role: Role, findings: _Findings) -> None:

@@ -23,17 +23,15 @@ from monitor.inputs.messages.exports import Exported, ExportReader
 from monitor.inputs.messages.otlp import Encoding
 from monitor.inputs.messages.traced import TracedCalls
 from monitor.inputs.messages.traced_pairs import ChoicePairs
-from monitor.service.ingest import MAX_BYTES_IN_FLIGHT
 from monitor.service.messages import Inlet
 from monitor.service.repeating import repeat
 from monitor.service.sending import decoded, stand_ins
 from monitor.web import otlp
 from monitor.web.access import Access
-from monitor.web.ingest_body import BadBody, read_body
+from monitor.web.ingest_body import BodyReader, BodyRefused
 
 log = structlog.get_logger()
 
-_RETRY = {"Retry-After": "1"}
 _CAUSES_SHOWN = 3
 #: A cause of refusal is logged at most once in this many seconds.
 _LOG_EVERY = 60
@@ -55,7 +53,7 @@ class OtlpReceiver:
         self._released: Exported | None = None
         #: Why they can't be published. No more replies may begin to wait meanwhile.
         self._outage: str | None = None
-        self._turn, self._in_flight = asyncio.Lock(), 0
+        self._turn, self._bodies = asyncio.Lock(), BodyReader()
         self._logged: dict[Cause, float] = {}
 
     def routes(self, access: Access) -> list[web.RouteDef]:
@@ -86,18 +84,15 @@ class OtlpReceiver:
         if (encoding := otlp.encoding_of(request)) is None:
             return otlp.failure(request, 415, f"Send {otlp.PROTOBUF} or {otlp.JSON}.")
         try:
-            refusals = await self._take(await read_body(request), encoding)
-        except BadBody as error:
-            self._log([Refusal("limit" if error.status == 413 else "format", str(error))])
-            return otlp.failure(request, error.status, str(error))
+            async with self._bodies.reading(request) as body:
+                refusals = await self._take(body, encoding)
+        except BodyRefused as error:
+            if not error.is_temporary:
+                self._log([Refusal("limit" if error.status == 413 else "format", str(error))])
+            return otlp.failure(request, error.status, str(error), error.headers)
         except Refusal as refusal:
             self._log([refusal])
             return otlp.failure(request, 413 if refusal.cause == "limit" else 400, refusal.detail)
-        except Overloaded as error:
-            return otlp.failure(request, 429, f"The queue is full: {error}.", _RETRY)
-        except Unavailable as error:
-            cause = f"{error.dependency} is unavailable: {error}."
-            return otlp.failure(request, 503, cause, _RETRY)
         self._log(refusals)
         causes = [f"Refused: {refusal.detail}." for refusal in refusals[:_CAUSES_SHOWN]]
         message = " ".join((causes + self._advice.standing())[:_CAUSES_SHOWN])
@@ -107,15 +102,9 @@ class OtlpReceiver:
         """Return the refusals once the rest is durable."""
         if self._outage is not None:
             raise Overloaded(f"earlier replies are waiting to be written ({self._outage})")
-        if self._in_flight >= MAX_BYTES_IN_FLIGHT:
-            raise Overloaded(f"{self._in_flight:,} bytes of exports are waiting")
-        self._in_flight += len(body)
-        try:
-            async with self._turn:
-                exported = await asyncio.to_thread(self._decode, body, encoding)
-            return await self._publish(exported)
-        finally:
-            self._in_flight -= len(body)
+        async with self._turn:
+            exported = await asyncio.to_thread(self._decode, body, encoding)
+        return await self._publish(exported)
 
     async def _publish(self, exported: Exported) -> list[Refusal]:
         refusals = list(exported.refusals)

@@ -64,7 +64,7 @@ async def serve(settings: HttpSettings, routes: Iterable[web.RouteDef]) -> Async
     app = web.Application()
     app.add_routes(routes)
     app.on_response_prepare.append(_forbid_sniffing)
-    # `read_body` decompresses, because aiohttp takes a body that is cut short for a whole one.
+    # `BodyReader` decompresses, because aiohttp takes a body that is cut short for a whole one.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, auto_decompress=False)
     await runner.setup()
     try:

@@ -16,7 +16,7 @@ from monitor.events import MAX_MESSAGE_BYTES, Rows
 from monitor.scoring.score import score
 from monitor.service import deciding, ingest
 from monitor.web import ingest_body
-from monitor.web.ingest_body import BadBody, split_body
+from monitor.web.ingest_body import BodyRefused, split_body
 from tests.serve.support import served, synchronous
 from tests.support import NOW, differences, mixed_traffic, stated
 
@@ -57,7 +57,7 @@ def test_a_body_is_an_event_an_array_or_lines(body, events):
     ids=range(9),
 )
 def test_a_body_that_is_none_of_those_is_refused_whole(body, cause):
-    with pytest.raises(BadBody, match=cause) as refused:
+    with pytest.raises(BodyRefused, match=cause) as refused:
         split_body(body)
     assert refused.value.status == 400
 
@@ -359,3 +359,28 @@ def test_a_worker_writes_what_is_posted_to_its_topics(deploy):
     deployment.drain()
     assert [event["id"] for event in deployment.read("escalations")] == ["1"]
     assert deployment.report()["models"]["m"]["labelled"] == 1
+
+
+@pytest.mark.parametrize("route", ["predictions", "logs"])
+@synchronous
+async def test_an_unfinished_body_takes_room_until_it_has_stalled(tmp_path, monkeypatch, route):
+    monkeypatch.setattr(ingest_body, "MAX_BYTES_IN_FLIGHT", 1_000)
+    monkeypatch.setattr(ingest_body, "_SILENCE_SECONDS", 0.5)
+    json_type = {"Content-Type": "application/json"}
+
+    async def stalling():
+        yield b" " * 1_000
+        await asyncio.Event().wait()
+
+    async with served(tmp_path) as monitor:
+        url = f"/v1/{route}"
+        stalled = asyncio.ensure_future(
+            monitor.session.post(url, data=stalling(), headers=json_type)
+        )
+        statuses = set()
+        while not stalled.done():
+            statuses.add((await monitor.post(route, {}, headers=json_type))[0])
+            await asyncio.sleep(0.05)
+        assert 429 in statuses
+        assert stalled.result().status == 408
+        assert (await monitor.post(route, {}, headers=json_type))[0] == 200
