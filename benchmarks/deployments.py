@@ -16,7 +16,7 @@ from monitor.events import Batch
 from monitor.inputs.messages.decoder import Decoder
 from monitor.offline.replay import Replay
 from monitor.outputs.json_report import document
-from monitor.outputs.prometheus import SnapshotCollector
+from tests.outputs.exported import exposition
 from tests.simulations import deployment_scenarios as scenarios
 from tests.simulations.deployment_scenarios import DAY, HOUR, START
 
@@ -48,9 +48,8 @@ async def releases():
 
     async def count_series(day, replay):
         if day % 7 == 3:
-            collector = SnapshotCollector()
-            collector.update(await replay.snapshot())
-            series.append(sum(line[:1] != b"#" for line in collector.exposition().splitlines()))
+            text = exposition(await replay.snapshot())
+            series.append(sum(line[:1] != b"#" for line in text.splitlines()))
 
     alerts = firing(await replayed(scenarios.releases(0, [0] * 52), Settings(), count_series))
     print(f"52 sound releases: {len(alerts)} alerts", *(alert["message"] for _, alert in alerts))

@@ -9,7 +9,7 @@ from docs.generate.markdown import code, section
 from monitor.inbox.metrics import InboxReading, families
 from monitor.kafka.metrics import WorkerMetrics
 from monitor.outputs.prometheus.catalogue import GROUPS
-from monitor.outputs.prometheus.collector import Freshness
+from monitor.outputs.prometheus.exposition import Freshness
 from monitor.outputs.prometheus.families import Group
 from monitor.serve.metrics import ServeMetrics
 from monitor.service.metrics import Metrics

@@ -83,9 +83,9 @@ class _Story:
     async def _show(self, local: LocalService, until: float, progress: str) -> Snapshot:
         service = local.service
         await self._simulation.advance(local.inputs, until)
-        await service.upkeep.test_for_drift(service.store)
-        snapshot = await service.upkeep.evaluate(service.store)
-        service.upkeep.publish(snapshot, service.store, _SLOW_FRAME, _PAGE_REFRESH)
+        await service.upkeep.test_for_drift()
+        publication = await service.upkeep.evaluate(_SLOW_FRAME, _PAGE_REFRESH)
+        snapshot = publication.snapshot(service.processor.policy.settings)
         # The snapshot that is served quotes no request, and the screen shows the explanations.
         drift = await watcher.status(service.store, snapshot.settings, snapshot.time)
         self._screen.update(

@@ -3,7 +3,8 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -11,13 +12,21 @@ import numpy as np
 from monitor.config import Settings
 from monitor.config.base import DAY, HOUR, MINUTE
 from monitor.drift import watcher
+from monitor.drift.status import ModelDrift
 from monitor.evaluation import misread
 from monitor.evaluation.compute import compute_answered, compute_figures
 from monitor.evaluation.explanations import explanations, unquoted
 from monitor.evaluation.fair_labels import graded_cells, read_promises
 from monitor.evaluation.releases import ReleaseJudge
 from monitor.evaluation.selection import Selection
-from monitor.evaluation.snapshot import ModelView, QueueView, ScopeView, ShownHold, Snapshot
+from monitor.evaluation.snapshot import (
+    ModelFigures,
+    ModelView,
+    QueueView,
+    ScopeView,
+    ShownHold,
+    Snapshot,
+)
 from monitor.evaluation.windows import STANDARD, ModelReader, Window, WindowSums
 from monitor.respond import holds
 from monitor.routing import budget
@@ -28,7 +37,7 @@ from monitor.stats.grid import Cells
 from monitor.stats.recalibration import AGES
 from monitor.store import Store
 from monitor.streams import Stream
-from monitor.sums.buckets import cover
+from monitor.sums.buckets import ALL, cover
 from monitor.sums.catalog import DEPLOYMENT, LOSSES, Catalog, StreamInfo
 from monitor.sums.rows import Sums, layout
 from monitor.sums.tables import EVENT_SLOTS, HELD, Table
@@ -50,23 +59,34 @@ async def evaluate(
     *,
     complete: bool = False,
     quoting: bool = False,
+    brief: bool = False,
+    export: Callable[[ModelFigures], None] | None = None,
 ) -> Snapshot:
     """Work out every figure. It writes nothing, and yields to the event loop between streams.
 
     The input is `complete` if no more will come, as in a replay. With `quoting`, explanations and
     examples of misread input show requests, so the snapshot must not be served to everyone.
+
+    The rolling windows of segments and versions are most of the work and of the memory, and only
+    the metrics show them. A `brief` snapshot lacks them. With `export`, they are given to that, one
+    model at a time, and then dropped.
     """
     selection = selection or Selection()
     windows = STANDARD | {selection.name: selection.window}
     every, book = await store.catalog(), await holds.read(store)
     catalog = {stream: info for stream, info in every.items() if selection.takes(stream)}
+    drift = selection.narrow(await watcher.status(store, settings, now), now)
+    drift = drift if quoting else unquoted(drift)
     learner, models = Learner(settings), {}
     async for name, reader, sums in _read_models(store, settings, catalog, windows, now):
         less_holds = book.narrows(name, now)
         # A promise may span segments that aren't selected.
         promises = await read_promises(store, settings, name, every, now, less_holds=less_holds)
         learner.add(name, _experience(reader, sums, catalog, settings, now, less_holds), promises)
-        models[name] = await _view(store, name, reader, sums, catalog, settings, selection, now)
+        view = await _view(store, name, reader, sums, catalog, settings, selection, now, brief)
+        if export:
+            export(ModelFigures(view, drift.models.get(name, ModelDrift()), settings.calibration))
+        models[name] = _briefly(view) if brief or export else view
 
     async def deployment(since: float, until: float = math.inf, stream: int = DEPLOYMENT) -> Sums:
         buckets = cover(since, until, now, settings.retention).of(stream)
@@ -85,7 +105,6 @@ async def evaluate(
     judged = [cover(since, window.until, now, settings.retention)]
     if window == Window() and not complete:
         judged = misread.latest(settings, now)
-    drift = selection.narrow(await watcher.status(store, settings, now), now)
     explained = await explanations(store, settings, models, selection, now) if quoting else {}
     return Snapshot(
         time=now,
@@ -106,7 +125,7 @@ async def evaluate(
             if selection.model in (None, hold.model) and hold.since <= window.until
         ],
         rebuilt=await store.rebuilt(),
-        drift=drift if quoting else unquoted(drift),
+        drift=drift,
         explanations=explained,
         misread=await misread.misreadings(store, settings, models, judged, complete, quoting),
         dropped_tags=await misread.dropped_tags(store),
@@ -144,6 +163,7 @@ async def _view(
     settings: Settings,
     selection: Selection,
     now: float,
+    brief: bool,
 ) -> ModelView:
     scopes: dict[tuple[Stream, ...], ScopeView] = {}
 
@@ -156,8 +176,8 @@ async def _view(
             info = StreamInfo(
                 min(catalog[s].first for s in streams), latest.last, latest.classes, latest.members
             )
-            windows = {}
-            for window in dict.fromkeys([*STANDARD, selection.name]):
+            windows, standard = {}, [ALL] if brief and len(streams) < len(sums) else STANDARD
+            for window in dict.fromkeys([*standard, selection.name]):
                 windows[window] = compute_figures(
                     *total(streams, window), settings.calibration, info
                 )
@@ -186,6 +206,13 @@ async def _view(
     return ModelView(
         name, chosen.since, chosen.until, whole, segments, versions, regressions, answered
     )
+
+
+def _briefly(view: ModelView) -> ModelView:
+    def cut(scopes: dict[str, ScopeView]) -> dict[str, ScopeView]:
+        return {name: replace(scope, windows={}) for name, scope in scopes.items()}
+
+    return replace(view, segments=cut(view.segments), versions=cut(view.versions))
 
 
 async def _queues(store: Store, settings: Settings, now: float) -> dict[str, QueueView]:

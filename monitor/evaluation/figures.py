@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from monitor.stats.grid import Cells, Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Answered:
     """The headline: the requests that were answered automatically, and how often wrongly.
 
@@ -22,7 +22,7 @@ class Answered:
     error_interval: tuple[float, float] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Uncertainty:
     """How unsure the predictions were, and how much the members of an ensemble differed."""
 
@@ -35,7 +35,7 @@ class Uncertainty:
     diagnoses: dict[str, float] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CalibrationFigures:
     """How well confidence matched accuracy. docs/statistics.md defines each measure."""
 
@@ -50,7 +50,7 @@ class CalibrationFigures:
     overconfidence: float | None = None  # confidence less accuracy, over the labelled requests
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Decisions:
     """What routing did with the requests, and what that earned."""
 
@@ -66,7 +66,7 @@ class Decisions:
     auarc: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PenaltyRow:
     """What routing would have done had λ been `penalty` for every request."""
 
@@ -83,7 +83,7 @@ class PenaltyRow:
     error_calibrated: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bin:
     """One bin of a reliability diagram: the mean stated probability, and the observed rate."""
 
@@ -94,7 +94,7 @@ class Bin:
     observed: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Positives:
     """The expected and observed number of positives among a binary task's labelled requests."""
 
@@ -104,7 +104,7 @@ class Positives:
     reliability: list[Bin]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ClassRow:
     """Confidence and accuracy for one class."""
 
@@ -114,7 +114,7 @@ class ClassRow:
     accuracy: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """How one member of an ensemble behaved."""
 
@@ -126,7 +126,7 @@ class Member:
     score_deviation: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reviews:
     """How many requests were reviewed, how often they were wrong, and how long it took."""
 
@@ -135,7 +135,7 @@ class Reviews:
     mean_seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class OtherLabels:
     """Labels from an untrusted source. They are left out of accuracy and calibration."""
 
@@ -143,7 +143,7 @@ class OtherLabels:
     accuracy: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shapes:
     """The sums behind the figures, for charts and for comparing with a baseline."""
 
@@ -153,7 +153,7 @@ class Shapes:
     joint: Floats  # requests by tenth of disagreement, then of normalised entropy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Figures:
     """Every figure for one model, segment or version over one window."""
 

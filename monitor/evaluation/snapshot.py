@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.config import Settings
+from monitor.config.settings import CalibrationSettings
 from monitor.drift.baselines import CALIBRATION, CONFIDENCE, DISAGREEMENT, Kind
 from monitor.drift.status import BaselineStatus, DriftStatus, ModelDrift
 from monitor.evaluation.figures import Answered, Figures
@@ -25,7 +26,8 @@ Measure: TypeAlias = Literal["accuracy", "confidence", "disagreement"]
 class ScopeView:
     """The figures of a model, or of one of its segments or versions.
 
-    `live` is false once it has retired. `windows` holds the figures of each rolling window.
+    `live` is false once it has retired. `windows` holds the figures of each rolling window,
+    though a segment's or a version's may have been left out (see `evaluate`).
     """
 
     streams: tuple[Stream, ...]
@@ -65,6 +67,14 @@ class ModelView:
     regressions: list[Regression]
     #: What was answered under each of its promises.
     promised: dict[PromiseScope, Answered]
+
+
+class ModelFigures(NamedTuple):
+    """All that the metrics of one model's windows are read from."""
+
+    view: ModelView
+    drift: ModelDrift
+    calibration: CalibrationSettings
 
 
 @dataclass(frozen=True)

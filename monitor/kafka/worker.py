@@ -16,9 +16,11 @@ from monitor.kafka.restoring import RestoringPublisher
 from monitor.kafka.sink import KafkaSink
 from monitor.kafka.source import KafkaSource
 from monitor.openapi.route import describing
+from monitor.service.evaluator_process import EvaluatorProcess
 from monitor.service.process import run_until_stopped
 from monitor.service.scheduler import Scheduler
 from monitor.service.service import Service
+from monitor.service.sharing import Sharing
 from monitor.store import StoreUnavailable
 from monitor.store.redis import RedisStore
 
@@ -27,10 +29,11 @@ log = structlog.get_logger()
 
 def run(settings: Settings) -> int:
     """Serve until SIGTERM or SIGINT, and return the exit status."""
-    return run_until_stopped(partial(_work, settings), settings.worker.log_level)
+    with EvaluatorProcess(settings) as evaluator:
+        return run_until_stopped(partial(_work, settings, evaluator), settings.worker.log_level)
 
 
-async def _work(settings: Settings, stack: AsyncExitStack) -> None:
+async def _work(settings: Settings, evaluator: EvaluatorProcess, stack: AsyncExitStack) -> None:
     metrics, topics = WorkerMetrics(), settings.kafka.topics
     store = await RedisStore.open(settings)
     stack.push_async_callback(store.close)
@@ -45,7 +48,11 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
 
     probe = RedisProbe(store, service.health, metrics)
     await probe.check()
-    await service.upkeep.load_policy(store)
+    metrics.processes.child = lambda: evaluator.pid
+    service.upkeep.evaluator = await stack.enter_async_context(
+        evaluator.connected(service.announce)
+    )
+    await service.upkeep.load_policy()
     open_inbox = partial(RedisInboxStore, settings.redis)
     await stack.enter_async_context(
         with_inbox(service, settings, metrics, open_inbox, by_default=False)
@@ -54,9 +61,7 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
     port = await stack.enter_async_context(service.listen(settings.http))
     stack.push_async_callback(source.leave_group)
     log.info("started", host=settings.http.host, port=port, group=settings.kafka.group)
-    open_store = partial(RedisStore.open, settings)
-    await service.run(
-        Scheduler(service, open_store, settings.worker.evaluate_every, metrics).run(),
-        probe.run(),
-        publisher.watch(service.health),
-    )
+    scheduler = Scheduler(service.upkeep, settings.worker.evaluate_every, metrics)
+    sharing = Sharing(settings, service.upkeep, scheduler, evaluator.answered_within)
+    stack.push_async_callback(sharing.close)
+    await service.run(scheduler.run(), sharing.run(), probe.run(), publisher.watch(service.health))

@@ -5,7 +5,6 @@ sent twice only if the receiver took it and the worker couldn't record that.
 """
 
 import asyncio
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -22,6 +21,7 @@ from monitor.notify.outbox import GIVE_UP_AFTER, LEASE, Notice, Outbox
 from monitor.notify.receivers import NotDelivered, Receiver, receivers
 from monitor.store import Store
 from monitor.store.documents import edit_document
+from monitor.threads import in_daemon_thread
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -107,20 +107,10 @@ class Notifier:
             await asyncio.sleep(_LOOK_EVERY)
 
     async def _send(self, receiver: Receiver, notices: list[Notice]) -> None:
-        """Send in a daemon thread, which unlike an executor's can't delay the exit."""
         if (last := self._sends.get(receiver)) and not last.done():
             raise NotDelivered("it is still answering an earlier message")
-        outcome = self._sends[receiver] = Future()
-        outcome.set_running_or_notify_cancel()
-
-        def send() -> None:
-            try:
-                receiver.send(notices)
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=send, name="notify", daemon=True).start()
+        outcome = in_daemon_thread("notify", partial(receiver.send, notices))
+        self._sends[receiver] = outcome
         try:
             await asyncio.wait_for(asyncio.wrap_future(outcome), _SEND_TIMEOUT)
         except TimeoutError:

@@ -73,7 +73,7 @@ async def assemble(
             await service.consumer.move(partition, None, 0)
     with service.health.checking("taking events"):
         await keeper.check_room()
-    await service.upkeep.load_policy(store)
+    await service.upkeep.load_policy()
     open_inbox = partial(SqliteInboxStore, folder.path / "inbox.sqlite")
     await stack.enter_async_context(
         with_inbox(service, settings, metrics, open_inbox, by_default=True)

@@ -7,9 +7,9 @@ import structlog
 
 from monitor.config import Settings
 from monitor.serve.assembly import LocalService, assemble
+from monitor.service.evaluator_thread import EvaluatorThread
 from monitor.service.process import run_until_stopped
 from monitor.service.scheduler import Scheduler
-from monitor.store import Store
 from monitor.web.server import address
 
 log = structlog.get_logger()
@@ -27,12 +27,11 @@ async def _work(settings: Settings, stack: AsyncExitStack) -> None:
     log.info("started", url=address(host, port), data=data, host=host, port=port)
     if shut := local.service.access.shut:
         log.warning(shut)
-    await local.run(_keep_up(local, settings.worker.evaluate_every))
+    await local.run(_keep_up(local, settings))
 
 
-async def _keep_up(local: LocalService, every: float) -> None:
-    async def open_store() -> Store:
-        return local.store
-
+async def _keep_up(local: LocalService, settings: Settings) -> None:
+    upkeep = local.service.upkeep
     await local.source.caught_up.wait()
-    await Scheduler(local.service, open_store, every, local.metrics).run()
+    with EvaluatorThread(settings, local.service).running() as upkeep.evaluator:
+        await Scheduler(upkeep, settings.worker.evaluate_every, local.metrics).run()

@@ -49,7 +49,6 @@ class HoldingProcessor(Processor):
 
     @policy.setter
     def policy(self, learnt: Policy) -> None:
-        """The evaluation calls this from its own thread."""
         self._learnt = learnt
 
     async def process(

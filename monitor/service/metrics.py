@@ -1,21 +1,45 @@
 """The service's own health, as Prometheus metrics. Each process has its own."""
 
+import os
+from collections.abc import Callable, Iterable
 from typing import TypeVar, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import Metric
 
 from monitor.events import Cause, Role
 
 M = TypeVar("M", Counter, Gauge)
 
 _PREFIX = "monitor_worker_"
+_CPU, _MEMORY = "process_cpu_seconds", "process_resident_memory_bytes"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class WithChildCollector(ProcessCollector):
+    """The usual process metrics. CPU and resident memory include those of the `child`, if any."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.child: Callable[[], int | None] = lambda: None
+        super().__init__(registry=registry)
+
+    def collect(self) -> Iterable[Metric]:
+        ended = os.times()
+        more = {_CPU: ended.children_user + ended.children_system, _MEMORY: 0.0}
+        if pid := self.child():
+            for family in ProcessCollector(pid=lambda: pid, registry=None).collect():
+                if family.name in more:
+                    more[family.name] += family.samples[0].value
+        for family in super().collect():
+            added = more.get(family.name, 0)
+            family.samples = [each._replace(value=each.value + added) for each in family.samples]
+            yield family
 
 
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
+        self.processes = WithChildCollector(self.registry)
         self.messages = self.counter(
             "messages_total",
             "Messages consumed, by role: predictions or labels.",

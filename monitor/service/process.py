@@ -28,7 +28,7 @@ Work = Callable[[AsyncExitStack], Coroutine[Any, Any, None]]
 def run_until_stopped(work: Work, log_level: str) -> int:
     """Run until SIGTERM, SIGINT or a failure, and return the exit status."""
     logs.configure(log_level)
-    # A batch waits this long for the interpreter each time that an evaluation has it.
+    # A batch waits this long for the interpreter each time that another thread has it.
     sys.setswitchinterval(0.0005)
     # The modules live for ever, so the garbage collector need not scan them.
     gc.freeze()

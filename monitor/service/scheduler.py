@@ -1,18 +1,17 @@
-"""Runs the upkeep by the wall clock, in a thread, so that batches don't queue behind it."""
+"""Has the evaluator test for drift and evaluate, by the wall clock."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from typing import NamedTuple
 
 import structlog
+from msgspec.structs import replace
 
 from monitor.errors import Unavailable
-from monitor.service.giving_way import giving_way
+from monitor.service.evaluator import Evaluator, Job
 from monitor.service.metrics import Metrics
-from monitor.service.service import Service
-from monitor.store import Store
+from monitor.service.publication import Publication
+from monitor.service.upkeep import Upkeep
 
 log = structlog.get_logger()
 
@@ -20,72 +19,71 @@ log = structlog.get_logger()
 _CPU_SHARE = 0.1
 _PAGE_REFRESH = 30.0
 
+_TASKS: dict[str, Job[[], Publication | None]] = {
+    "drift": Evaluator.test_for_drift,
+    "evaluate": Evaluator.evaluate,
+}
+
+
+class _Attempt(NamedTuple):
+    failed: bool
+    cpu: float = 0.0
+    publication: Publication | None = None
+
 
 class Scheduler:
-    """Runs each task `every` so many seconds, on a connection of its own from `open_store`.
+    """Runs each task `every` so many seconds, while it is `on_duty`.
 
     A task that fails is logged, counted and tried again. Counting goes on meanwhile.
     """
 
-    def __init__(
-        self,
-        service: Service,
-        open_store: Callable[[], Awaitable[Store]],
-        every: float,
-        metrics: Metrics,
-    ) -> None:
-        self._upkeep, self._idle = service.upkeep, service.consumer.idle
-        self._open_store, self._every, self._metrics = open_store, every, metrics
-        self._stopped = threading.Event()
+    def __init__(self, upkeep: Upkeep, every: float, metrics: Metrics) -> None:
+        self._upkeep, self._every, self._metrics = upkeep, every, metrics
+        self._took: dict[str, float] = {}
+        self.on_duty = asyncio.Event()
+        self.on_duty.set()
+        #: The tasks whose last run failed.
+        self.failing: set[str] = set()
 
     async def run(self) -> None:
         """Run until cancelled."""
-        outcome: Future[None] = Future()
-        outcome.set_running_or_notify_cancel()
-
-        def work() -> None:
-            try:
-                asyncio.run(self._schedule())
-            except Exception as error:
-                outcome.set_exception(error)
-            except asyncio.CancelledError:
-                outcome.set_exception(RuntimeError("evaluation was cancelled from within"))
-
-        # It is a daemon, because an evaluation in progress must not delay the exit.
-        threading.Thread(target=work, name="upkeep", daemon=True).start()
-        try:
-            await asyncio.wrap_future(outcome)
-        finally:
-            self._stopped.set()
-
-    async def _schedule(self) -> None:
-        store = await self._open_store()
-        tasks = {"drift": self._upkeep.test_for_drift, "evaluate": self._evaluate}
-        due = dict.fromkeys(tasks, time.monotonic())
-        while not self._stopped.is_set():
+        due = dict.fromkeys(_TASKS, time.monotonic())
+        while True:
             name = min(due, key=due.__getitem__)
             await asyncio.sleep(due[name] - time.monotonic())
-            began, cpu = time.monotonic(), time.thread_time()
-            await self._attempt(name, tasks[name](store))
-            self._metrics.upkeep_time.labels(name).set(time.monotonic() - began)
-            due[name] = began + self._period(time.thread_time() - cpu)
+            await self.on_duty.wait()
+            due[name] = await self._run(name)
 
-    def _period(self, cpu_seconds: float) -> float:
-        return max(self._every, cpu_seconds / _CPU_SHARE)
+    def note(self, took: dict[str, float]) -> None:
+        """Show how long some tasks took, wherever they ran."""
+        self._took = self._took | took
+        for name, seconds in took.items():
+            self._metrics.upkeep_time.labels(name).set(seconds)
 
-    async def _evaluate(self, store: Store) -> None:
-        cpu = time.thread_time()
-        snapshot = await self._upkeep.evaluate(store)
-        period = self._period(time.thread_time() - cpu)
-        self._upkeep.publish(snapshot, store, period, refresh=max(period, _PAGE_REFRESH))
-
-    async def _attempt(self, name: str, task: Awaitable[None]) -> None:
+    async def _run(self, name: str) -> float:
+        """Returns when the task is next due."""
+        began = time.monotonic()
         try:
-            with giving_way(self._idle):
-                await task
-        except Unavailable as error:
-            self._metrics.upkeep_failures.labels(name).inc()
-            log.debug("periodic task postponed", task=name, cause=str(error))
-        except Exception:
-            self._metrics.upkeep_failures.labels(name).inc()
-            log.exception("periodic task failed", task=name)
+            failed, cpu, publication = await self._upkeep.evaluator.call(_attempt, name)
+        except Unavailable:  # Its process has died, and that has been logged.
+            failed, cpu, publication = _Attempt(failed=True)
+        self.failing = self.failing | {name} if failed else self.failing - {name}
+        self._metrics.upkeep_failures.labels(name).inc(failed)
+        self.note({name: time.monotonic() - began})
+        period = max(self._every, cpu / _CPU_SHARE)
+        if publication:
+            refresh = max(period, _PAGE_REFRESH)
+            paced = replace(publication, period=period, refresh=refresh, took=self._took)
+            self._upkeep.adopt(paced, began)
+        return began + period
+
+
+async def _attempt(evaluator: Evaluator, name: str) -> _Attempt:
+    began, failed, publication = evaluator.cpu_time(), True, None
+    try:
+        publication, failed = await _TASKS[name](evaluator), False
+    except Unavailable as error:
+        log.debug("periodic task postponed", task=name, cause=str(error))
+    except Exception:
+        log.exception("periodic task failed", task=name)
+    return _Attempt(failed, evaluator.cpu_time() - began, publication)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -13,12 +13,12 @@ from monitor.config.connections import HttpSettings
 from monitor.config.notify import NotifySettings
 from monitor.inputs.messages.traced import TracedCalls
 from monitor.notify.notifier import Notifier
-from monitor.service.announcing import AnnouncingSink
 from monitor.service.consumer import Consumer
+from monitor.service.evaluator import Evaluator
 from monitor.service.health import Health
 from monitor.service.holds import HoldingProcessor
 from monitor.service.ingest import Ingest
-from monitor.service.messages import Inlet, Sink
+from monitor.service.messages import Inlet, OutgoingEvent, Sink
 from monitor.service.metrics import Metrics
 from monitor.service.otlp import OtlpReceiver, log_advice
 from monitor.service.reports import Reports
@@ -59,7 +59,7 @@ class Service:
         # The demo runs on a simulated clock, and its incident must page nobody.
         live = settings if clock is time.time else settings.replace(notify=NotifySettings())
         self.notifier = Notifier(live, metrics.notifications, metrics.notifications_failing, clock)
-        self.upkeep = Upkeep(settings, processor, AnnouncingSink(sink, self.notifier, store), clock)
+        self.upkeep = Upkeep(settings, processor, Evaluator(settings, store, self.announce, clock))
         self.inlet = inlet
         self.access = access = Access(settings.http)
         reports = Reports(
@@ -67,7 +67,6 @@ class Service:
             self.upkeep,
             self.health,
             access,
-            self.consumer.idle,
             clock,
             has_inbox=lambda: processor.reviews is not None,
             incomplete=self._calls.advice.standing,
@@ -75,7 +74,7 @@ class Service:
         self.routes = [
             *reports.routes(),
             server.get("/policy", self.upkeep.policy_page),
-            server.get("/metrics", server.metrics_view(metrics.registry, self.upkeep.collector)),
+            server.metrics_route(metrics.registry, self.upkeep.exposition),
             server.get("/healthz", self.health.healthz),
             server.get("/readyz", self.health.readyz),
             web.get("/login", access.guard(access.login)),
@@ -85,7 +84,12 @@ class Service:
             self.routes += Ingest(settings, inlet, lambda: processor.policy, clock).routes(access)
             self._otlp = OtlpReceiver(settings.inputs, inlet, self._calls)
             self.routes += self._otlp.routes(access)
-        self._source = source
+        self._source, self._sink = source, sink
+
+    async def announce(self, alerts: Sequence[OutgoingEvent]) -> None:
+        # The notifier comes first, so that people hear of an alert that the sink can't take.
+        await self.notifier.queue(self.store, alerts)
+        await self._sink.alerts(alerts)
 
     @asynccontextmanager
     async def listen(self, http: HttpSettings) -> AsyncIterator[int]:

@@ -1,91 +1,103 @@
-"""The periodic work: testing for drift, and evaluating the figures and the routing policy."""
+"""The latest figures and policy that the service has, and whether they are still current."""
 
 import asyncio
-import json
+import math
 import time
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+from prometheus_client import generate_latest
+
 from monitor.config import Settings
-from monitor.drift import watcher
-from monitor.evaluation.evaluator import evaluate, learn_policy
-from monitor.evaluation.snapshot import Blindness, Snapshot
-from monitor.outputs.prometheus import SnapshotCollector
+from monitor.evaluation.snapshot import Blindness
+from monitor.outputs.prometheus import Freshness
 from monitor.processor import Processor
 from monitor.routing.policy import Policy
-from monitor.service.messages import OutgoingEvent, Sink
-from monitor.service.misread_log import MisreadLog
-from monitor.store import Store
+from monitor.service.evaluator import Evaluator, EvaluatorHost
+from monitor.service.publication import STALE_SECONDS, PackedPolicy, Publication
 from monitor.web.server import Page
 
 
 class Published(NamedTuple):
-    """The latest snapshot, and the store that it came from, which may be used only on `loop`."""
-
-    snapshot: Snapshot
-    store: Store
-    loop: asyncio.AbstractEventLoop
-    #: How often browsers renew the page, in seconds.
-    refresh: float
-    #: It rises with each snapshot.
-    generation: int
-    #: When it was published, by the wall clock.
+    publication: Publication
+    #: When its evaluation began, by this process's monotonic clock and by the wall clock.
+    began: float
     time: float
+    #: It rises with each publication.
+    generation: int
 
 
 class Upkeep:
-    """The tasks, and their latest results. It schedules nothing itself.
+    """Use it on the main loop. It schedules nothing itself."""
 
-    Build it on the main loop. A task may run on any loop, given a store that belongs to that loop.
-    """
-
-    def __init__(
-        self, settings: Settings, processor: Processor, sink: Sink, clock: Callable[[], float]
-    ) -> None:
-        self.collector = SnapshotCollector()
-        self._settings, self._processor, self._sink, self._clock = settings, processor, sink, clock
-        self._misread_log = MisreadLog()
+    def __init__(self, settings: Settings, processor: Processor, evaluator: EvaluatorHost) -> None:
+        #: It may be replaced by one that runs elsewhere.
+        self.evaluator = evaluator
         self.latest: Published | None = None
-        self._written: tuple[Policy, asyncio.Future[str]] | None = None
-        self._main = asyncio.get_running_loop()
+        self._settings, self._processor = settings, processor
+        self._started = time.monotonic()
+        self._policy, self._policy_began = PackedPolicy.of(processor.policy), -math.inf
+        self._written: tuple[Policy, asyncio.Future[bytes]] | None = None
 
-    async def load_policy(self, store: Store) -> None:
-        """Route by what the store has learnt, without waiting for the first evaluation."""
-        self._processor.policy = await learn_policy(store, self._settings, self._clock())
+    async def load_policy(self) -> None:
+        """Route by what the store has learnt, without waiting for the first figures."""
+        began = time.monotonic()
+        self._route_by(await self.evaluator.call(Evaluator.learn_policy), began)
 
-    async def test_for_drift(self, store: Store) -> None:
-        await watcher.advance(store, self._settings, self._clock(), self._send_alerts)
+    async def test_for_drift(self) -> None:
+        await self.evaluator.call(Evaluator.test_for_drift)
 
-    async def evaluate(self, store: Store) -> Snapshot:
-        snapshot = await evaluate(store, self._settings, self._clock())
-        await self._misread_log.tell(store, snapshot)
-        return snapshot
+    async def evaluate(self, period: float, refresh: float) -> Publication:
+        """Evaluate and serve the result, for a caller that keeps a pace of its own."""
+        began = time.monotonic()
+        publication = await self.evaluator.call(Evaluator.evaluate)
+        self.adopt(replace(publication, period=period, refresh=refresh), began)
+        return publication
 
-    def publish(self, snapshot: Snapshot, store: Store, period: float, refresh: float) -> None:
-        """Route by a snapshot and serve it.
-
-        The next is due in `period` seconds, and browsers renew the page every `refresh` seconds.
-        """
-        self._processor.policy = snapshot.policy
-        self.collector.update(snapshot, period)
-        loop = asyncio.get_running_loop()
+    def adopt(self, publication: Publication, began: float) -> None:
+        """Route by a publication and serve it, unless a later one is in hand."""
+        if self.latest and began < self.latest.began:
+            return
+        self._route_by(publication.policy, began)
         generation = self.latest.generation + 1 if self.latest else 0
-        self.latest = Published(snapshot, store, loop, refresh, generation, time.time())
+        wall_time = time.time() - (time.monotonic() - began)
+        self.latest = Published(publication, began, wall_time, generation)
 
-    async def policy_page(self) -> Page:
-        """Each policy is written once, in a thread: with many streams, that takes a while."""
-        policy = self._processor.policy
-        if self._written is None or self._written[0] is not policy:
-            writing = asyncio.to_thread(lambda: json.dumps(policy.to_json()))
-            self._written = policy, asyncio.ensure_future(writing)
-        return Page(await asyncio.shield(self._written[1]), "application/json")
+    @property
+    def age(self) -> float:
+        return time.monotonic() - (self.latest.began if self.latest else self._started)
+
+    @property
+    def stale_after(self) -> float:
+        return self.latest.publication.stale_after if self.latest else STALE_SECONDS
+
+    @property
+    def stale(self) -> bool:
+        return self.latest is None or self.age > self.stale_after
 
     def blind(self) -> list[Blindness]:
-        """Say so if the snapshot is stale, by the same rule as `/metrics`."""
-        if self.latest is None or not self.collector.stale:
+        if self.latest is None or not self.stale:
             return []
         return [Blindness("the figures are no longer being evaluated", self.latest.time)]
 
-    async def _send_alerts(self, events: Sequence[OutgoingEvent]) -> None:
-        sending = asyncio.run_coroutine_threadsafe(self._sink.alerts(events), self._main)
-        await asyncio.wrap_future(sending)
+    def exposition(self) -> Iterator[bytes]:
+        """The text of the metrics, in small pieces. Stale figures are left out."""
+        latest, stale = self.latest, self.stale
+        yield generate_latest(Freshness(self.age, stale))
+        if latest and not stale:
+            yield from map(zlib.decompress, latest.publication.metrics)
+
+    async def policy_page(self) -> Page:
+        """It is put together once for each policy and set of holds."""
+        policy = self._processor.policy
+        if self._written is None or self._written[0] is not policy:
+            writing = asyncio.to_thread(self._policy.page_with, self._settings, policy.holds)
+            self._written = policy, asyncio.ensure_future(writing)
+        return Page(await asyncio.shield(self._written[1]), "application/json")
+
+    def _route_by(self, policy: PackedPolicy, began: float) -> None:
+        if began >= self._policy_began:
+            self._processor.policy = policy.unpack(self._settings)
+            self._policy, self._policy_began = policy, began

@@ -38,11 +38,11 @@ class ScriptCall(NamedTuple):
     async def run(self, connection: RedisConnection) -> Any:
         # Redis's MessagePack predates the binary type.
         packed = msgpack.packb(self.request, use_bin_type=False)
-        return await connection.run_script(_source(self.script), self.keys, packed)
+        return await connection.run_script(source(self.script), self.keys, packed)
 
 
 @cache
-def _source(script: str) -> bytes:
+def source(script: str) -> bytes:
     return (files(__package__) / "lua" / f"{script}.lua").read_bytes()
 
 

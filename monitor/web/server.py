@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from itertools import chain
 from typing import NamedTuple
 
 from aiohttp import web
@@ -11,7 +12,6 @@ from prometheus_client import CollectorRegistry, disable_created_metrics, genera
 
 from monitor.config.connections import HttpSettings
 from monitor.errors import Fatal
-from monitor.outputs.prometheus import SnapshotCollector
 
 
 class Page(NamedTuple):
@@ -23,15 +23,22 @@ class Page(NamedTuple):
 View = Callable[[], Awaitable[Page]]
 
 
-def metrics_view(registry: CollectorRegistry, collector: SnapshotCollector) -> View:
-    """Renders in a thread, so that a scrape of many streams doesn't hold up the event loop."""
+def metrics_route(
+    registry: CollectorRegistry, figures: Callable[[], Iterable[bytes]]
+) -> web.RouteDef:
+    """It sends the `figures` a piece at a time, so that a large scrape doesn't hold up the loop."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
 
-    async def view() -> Page:
-        text = await asyncio.to_thread(lambda: generate_latest(registry) + collector.exposition())
-        return Page(text, "text/plain; version=0.0.4; charset=utf-8")
+    async def text() -> AsyncIterator[bytes]:
+        for piece in chain([generate_latest(registry)], figures()):
+            yield piece
+            await asyncio.sleep(0)
 
-    return view
+    async def handle(request: web.Request) -> web.Response:
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=text(), headers=headers)
+
+    return web.get("/metrics", handle)
 
 
 def get(path: str, view: View) -> web.RouteDef:

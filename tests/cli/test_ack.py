@@ -11,6 +11,7 @@ from monitor.outputs.report_schema import JsonReport
 from monitor.respond.notes import ResponseError
 from tests.cli.test_baseline import NAME, deployment, predictions, work  # noqa: F401
 from tests.drift.test_error_rate import LIMITED, sent_after, spread
+from tests.outputs.exported import families
 from tests.support import Monitor
 
 
@@ -67,7 +68,7 @@ def test_only_the_alert_that_is_named_is_acknowledged_in_the_metrics():
     first, _ = sent_after(monitor)
     store, settings = monitor.store, monitor.settings
     asyncio.run(acks.acknowledge(store, settings, first["event_id"], monitor.now, "me"))
-    (family,) = [f for f in ALERTS.families(monitor.snapshot()) if "acknowledged" in f.name]
+    (family,) = [f for f in families(ALERTS, monitor.snapshot()) if "acknowledged" in f.name]
     assert {s.labels["version"]: s.value for s in family.samples} == {"a": 1, "b": 0}
 
 

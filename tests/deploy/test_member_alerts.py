@@ -13,8 +13,8 @@ import pytest
 from monitor.config import Settings
 from monitor.inputs.messages.decoder import Decoder
 from monitor.offline.replay import Replay
-from monitor.outputs.prometheus import SnapshotCollector
 from tests.deploy.support import check_rules
+from tests.outputs.exported import exposition
 
 START = 1_800_000_000
 SCRAPE_EVERY, FAILS_AT, ENDS_AT = 2, 30, 110  # minutes
@@ -87,7 +87,7 @@ def predictions(minute, rng):
 
 
 async def scrapes():
-    settings, rng, collector = Settings(), np.random.default_rng(0), SnapshotCollector()
+    settings, rng = Settings(), np.random.default_rng(0)
     replay, decoder = Replay(settings), Decoder(settings.inputs, "predictions")
     pages = []
     for minute in range(0, ENDS_AT + 1, SCRAPE_EVERY):
@@ -96,8 +96,7 @@ async def scrapes():
         batch = decoder.decode(values, range(len(values)), stamps)
         assert not batch.rejects
         await replay.feed(batch)
-        collector.update(await replay.snapshot())
-        pages.append(collector.exposition().decode())
+        pages.append(exposition(await replay.snapshot()).decode())
     return pages
 
 

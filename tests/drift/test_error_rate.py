@@ -14,6 +14,7 @@ from monitor.outputs.report_schema import AlertReport
 from monitor.stats.wobble import Wobble
 from monitor.sums.buckets import annex
 from tests.drift.support import DAY, HOUR, states
+from tests.outputs.exported import families
 from tests.simulations import drift_feed as feed
 from tests.simulations import error_rate
 from tests.simulations.real_traffic import traffic
@@ -67,9 +68,9 @@ def test_it_needs_no_baseline_and_reaches_every_output():
     assert model["verdict"]["level"] == "alert"
     assert model["verdict"]["text"].startswith("Too many errors in version v2: ")
     assert {"kind": "error_rate", "state": "firing"}.items() <= model["drift"]["checks"][-1].items()
-    exported = {family.name: family.samples[0].value for family in ALERTS.families(snapshot)}
+    exported = {family.name: family.samples[0].value for family in families(ALERTS, snapshot)}
     assert exported["monitor_drift_expected"] == 0.05
-    assert "error_rate" not in str(list(BASELINES.families(snapshot)))
+    assert "error_rate" not in str(list(families(BASELINES, snapshot)))
 
 
 def test_held_requests_and_untrusted_labels_raise_none():

@@ -21,9 +21,9 @@ from monitor.evaluation.evaluator import evaluate
 from monitor.inputs import files
 from monitor.inputs.messages.decoder import DECODED_HEADER, Decoder
 from monitor.outputs import json_report
-from monitor.outputs.prometheus import SnapshotCollector
 from monitor.processor import Processor
 from monitor.store import MemoryStore
+from tests.outputs.exported import exposition
 
 NOW = 1_767_571_200.0
 FRAME = b"\0\0\0\0\x01"
@@ -158,9 +158,7 @@ async def what_good_gets(config, role, messages):
         assert all(reject.detail.encode() for reject in receipt.rejects)
     snapshot = await evaluate(processor.store, config, NOW)
     report = json.loads(json_report.render(snapshot))
-    collector = SnapshotCollector()
-    collector.update(snapshot)
-    assert b'model="good"' in collector.exposition()
+    assert b'model="good"' in exposition(snapshot)
     return [e for e in escalations if e["model"] == "good"], report["models"]["good"]
 
 

@@ -11,11 +11,12 @@ from monitor.config import Settings
 from monitor.config.base import DAY, HOUR, MINUTE
 from monitor.evaluation.evaluator import evaluate
 from monitor.outputs import html
-from monitor.outputs.prometheus import SnapshotCollector
 from monitor.outputs.verdict import verdict
 from monitor.processor import Processor
+from monitor.service.evaluator import Evaluator
 from monitor.service.upkeep import Upkeep
 from monitor.store.redis import RedisStore
+from tests.outputs.exported import exposition
 from tests.support import NOW, Monitor, batch_of, stated
 
 
@@ -61,12 +62,13 @@ def test_an_example_is_logged_once_an_hour_and_is_never_served():
     monitor = Monitor().take(*answered(range(8), "secret label " * 99))
 
     async def run():
-        upkeep = Upkeep(monitor.settings, monitor.processor, None, lambda: monitor.now)
+        evaluator = Evaluator(monitor.settings, monitor.store, None, lambda: monitor.now)
+        upkeep = Upkeep(monitor.settings, monitor.processor, evaluator)
         for wait in (0, MINUTE, HOUR):
             monitor.now += wait
-            upkeep.publish(await upkeep.evaluate(monitor.store), monitor.store, 1, 1)
-        page = await html.page(monitor.store, upkeep.latest.snapshot)
-        return page, upkeep.collector.exposition().decode()
+            publication = await upkeep.evaluate(1, 1)
+        page = await html.page(monitor.store, publication.snapshot(monitor.settings))
+        return page, b"".join(upkeep.exposition()).decode()
 
     with capture_logs() as logged:
         page, metrics = asyncio.run(run())
@@ -148,9 +150,7 @@ def test_a_field_is_absent_from_a_topic_once_many_messages_lack_it():
     assert kinds(monitor.take(*map(stated, range(60)))) == []
     assert kinds(monitor.take(*map(stated, range(60, 120)))) == ["absent_field"]
     assert '"grade.ok"' in verdict(monitor.snapshot(), "m").text
-    served = SnapshotCollector()
-    served.update(monitor.snapshot())
-    assert b'monitor_misread_ratio{kind="absent_field"} 1.0' in served.exposition()
+    assert b'monitor_misread_ratio{kind="absent_field"} 1.0' in exposition(monitor.snapshot())
     assert kinds(monitor.restart(inputs={"fields": {"correct": "grade.right"}})) == []
     monitor.restart(inputs={"fields": {"correct": "grade.ok"}})
     assert kinds(monitor.take(stated("graded", grade={"ok": True}))) == []

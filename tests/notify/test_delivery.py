@@ -141,7 +141,7 @@ class Drifting:
         (event, *_) = drift.alerts(drift.labels([(6_000, 0), (2_000, 0.3)]))
         stored = AlertEvent(0, msgspec.json.encode(event))
         await watcher.edit(service.store, event["model"], lambda state: state.record(stored))
-        await service.upkeep.test_for_drift(service.store)
+        await service.upkeep.test_for_drift()
         async with asyncio.timeout(20):
             while not self.done():
                 await asyncio.sleep(0.01)

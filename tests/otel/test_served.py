@@ -15,8 +15,7 @@ async def send(monitor, signal, *records, **options):
 async def test_the_page_says_that_content_capture_is_off_until_a_reply_comes(tmp_path, monkeypatch):
     monkeypatch.setattr(traced_advice, "PATIENCE_SECONDS", 0)
     async with served(tmp_path) as monitor:
-        upkeep, store = monitor.local.service.upkeep, monitor.local.store
-        upkeep.publish(await upkeep.evaluate(store), store, 60, 60)
+        await monitor.local.service.upkeep.evaluate(60, 60)
         await send(monitor, "traces", span(1), service="<shop>")
         _, page = await monitor.get("/")
         assert CAPTURE in page and "&lt;shop&gt;" in page

@@ -11,6 +11,7 @@ from monitor.outputs.html import page
 from monitor.outputs.prometheus.catalogue import ANSWERED
 from monitor.outputs.verdict import verdict
 from monitor.sums.buckets import annex
+from tests.outputs.exported import families
 from tests.support import NOW, Monitor, stated
 
 DAY = 86_400
@@ -130,13 +131,13 @@ def test_every_report_leads_with_it():
     assert text.index(sentence) < text.index("truthful error")
     assert "80.0% 10.0% 5.5–17.4%" in text
     assert sentence in asyncio.run(page(monitor.store, snapshot))
-    exported = {family.name: family.samples[0].value for family in ANSWERED.families(snapshot)}
+    exported = {family.name: family.samples[0].value for family in families(ANSWERED, snapshot)}
     assert list(exported.values()) == pytest.approx([0.8, 100, 0.1, 0.05523, 0.17437], abs=1e-5)
 
 
 def test_a_few_labels_export_no_rate():
     snapshot = Monitor().take(*graded(3, 3), *graded(20, 20, 0.4)).snapshot()
-    assert not [family for family in ANSWERED.families(snapshot) if "error" in family.name]
+    assert not [family for family in families(ANSWERED, snapshot) if "error" in family.name]
 
 
 def test_shadow_mode_says_what_would_have_happened():

@@ -1,6 +1,7 @@
 import subprocess
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client import generate_latest
@@ -12,8 +13,8 @@ from monitor.evaluation.misread import Misreading
 from monitor.evaluation.snapshot import ShownHold
 from monitor.kafka.metrics import WorkerMetrics
 from monitor.misread.signs import Example
-from monitor.outputs.prometheus import SnapshotCollector, collector
 from monitor.outputs.prometheus.catalogue import GROUPS
+from tests.outputs.exported import exposition
 from tests.outputs.recorded import START, ensemble, snapshot_of, stated
 from tests.services import tool
 
@@ -41,12 +42,6 @@ def busy():
         queues={"default": {"reviews_per_hour": 100}},
         models={"vision": {"routing": {"max_error": 0.3}}},
     )
-
-
-def exposition(snapshot):
-    served = SnapshotCollector()
-    served.update(snapshot)
-    return served.exposition()
 
 
 def series(text):
@@ -138,34 +133,10 @@ def test_a_segment_costs_no_more_series_than_the_docs_say():
     assert f"at most {counts['eu']} series" in pages()[REFERENCE / "metrics.md"]
 
 
-def test_a_stale_snapshot_is_withheld(busy):
-    now = 0
-    served = SnapshotCollector(clock=lambda: now)
-
-    def scrape():
-        return {s.name: s.value for s in series(served.exposition())}
-
-    assert scrape() == {"monitor_snapshot_age_seconds": 0, "monitor_snapshot_stale": 1}
-    served.update(busy)
-    now = 60
-    assert scrape()["monitor_snapshot_stale"] == 0
-    now = 61
-    assert scrape() == {"monitor_snapshot_age_seconds": 61, "monitor_snapshot_stale": 1}
-    served.update(busy, period=100)
-    now = 300
-    assert "monitor_accuracy" in scrape()
-
-
-def test_a_snapshot_is_encoded_once_however_often_it_is_scraped(busy, monkeypatch):
-    encoded = []
-
-    def counting(source):
-        encoded.append(type(source))
-        return generate_latest(source)
-
-    monkeypatch.setattr(collector, "generate_latest", counting)
-    served = SnapshotCollector()
-    served.update(busy)
-    for _ in range(3):
-        served.exposition()
-    assert len([kind for kind in encoded if kind is not collector.Freshness]) == 1
+def test_the_text_is_what_the_client_library_would_write_however_it_is_cut(busy, monkeypatch):
+    text = exposition(busy)
+    parsed = list(text_string_to_metric_families(text.decode()))
+    assert generate_latest(SimpleNamespace(collect=lambda: parsed)) == text
+    assert len({family.name for family in parsed}) == len(parsed)
+    monkeypatch.setattr("monitor.outputs.prometheus.exposition._PIECE", 700)
+    assert exposition(busy) == text

@@ -17,6 +17,7 @@ from monitor.routing.policy import Policy
 from monitor.service.holds import HoldingProcessor
 from monitor.store import MemoryStore
 from tests.drift.test_error_rate import LIMITED, sent_after
+from tests.outputs.exported import families
 from tests.routing.test_past import read_back
 from tests.support import NOW, Monitor, batch_of, differences, stated
 
@@ -242,7 +243,7 @@ def test_only_those_who_may_see_requests_are_told_the_slice():
     assert [hold["where"] for hold in monitor.report(quoting=True)["holds"]] == [DE, {}]
     hidden = [(hold["where"], hold["by"], hold["note"]) for hold in monitor.report()["holds"]]
     assert hidden == [(None, None, None), ({}, None, None)]
-    samples = [family.samples[0] for family in HOLDS.families(monitor.snapshot())]
+    samples = [family.samples[0] for family in families(HOLDS, monitor.snapshot())]
     assert [(s.labels, s.value) for s in samples] == [({"model": "m"}, n) for n in (2, NOW + 60)]
     monitor.now += HOUR
     assert monitor.report()["holds"] == []

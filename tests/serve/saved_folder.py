@@ -42,7 +42,7 @@ async def _save(scratch, path):
             events = [stated(f"{round}-{n}", n / 10, model=model) for n in range(10)]
             await monitor.take(*events, {"id": f"{round}-9", "correct": True}, {"model": model})
             monitor.now += 120
-            await local.service.upkeep.test_for_drift(local.store)
+            await local.service.upkeep.test_for_drift()
             await local.store.retire([Stream(model)], NOW - 1_000)
             if not round:
                 await local.snapshots.take()

@@ -88,7 +88,7 @@ async def test_steady_traffic_stops_growing_the_folder(tmp_path, monkeypatch):
             events = [stated(f"{day}-{n}", n / 300) for n in range(300)]
             await monitor.post("predictions", [*events, *["junk"] * 100])
             await monitor.local.inputs.drained()
-            await monitor.local.service.upkeep.test_for_drift(monitor.local.store)
+            await monitor.local.service.upkeep.test_for_drift()
             await monitor.local.snapshots.take()
             sizes.append(monitor.local.folder.usage()[0])
         assert [rows(tmp_path, table) for table in ("inputs", "changes", "records")] == [0, 0, 1]

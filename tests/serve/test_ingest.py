@@ -236,8 +236,7 @@ async def test_the_first_reader_waits_for_the_first_figures(tmp_path):
     async with served(tmp_path) as monitor:
         reading = asyncio.create_task(monitor.get("/v1/report"))
         await asyncio.sleep(0.1)
-        upkeep, store = monitor.local.service.upkeep, monitor.local.store
-        upkeep.publish(await upkeep.evaluate(store), store, 5, 30)
+        await monitor.local.service.upkeep.evaluate(5, 30)
         assert (await reading)[0] == 200
 
 
@@ -245,7 +244,7 @@ async def test_the_first_reader_waits_for_the_first_figures(tmp_path):
 async def test_a_model_past_the_cap_is_rejected_and_not_told_to_hold(tmp_path):
     async with served(tmp_path, limits={"models": 1}) as monitor:
         await monitor.take(stated(1))
-        await monitor.local.service.upkeep.load_policy(monitor.local.store)
+        await monitor.local.service.upkeep.load_policy()
         events = [stated(2, 0.1, model="another"), stated(3, 0.1, segment="new")]
         _, answer = await monitor.post("predictions", events)
         assert [each and each["hold"] for each in answer["decisions"]] == [None, True]

@@ -61,10 +61,10 @@ async def test_answers_fit_their_schemas(tmp_path):
         decided = await call("/v1/predictions", events)
         await call("/v1/labels", [{"id": 2, "correct": True}, {}])
         await local.inputs.drained()
-        await upkeep._send_alerts(drift.alerts(drift.labels([(6_000, 0), (2_000, 0.3)])))
+        await local.service.announce(drift.alerts(drift.labels([(6_000, 0), (2_000, 0.3)])))
         for kind in ("alerts", "escalations", "dead-letters"):
             assert (await call(f"/v1/{kind}"))[kind.replace("-", "_")]
-        upkeep.publish(await upkeep.evaluate(local.store), local.store, 5, 5)
+        await upkeep.evaluate(5, 5)
         await call("/v1/report")
         assert len((await call("/v1/reviews"))["reviews"]) == 2
         who = {"reviewer": "Ada"}

@@ -45,8 +45,8 @@ async def live_a_while(monitor, rng, number):
         for event in mixed_traffic(number, requests=20)
     ]
     await monitor.take(*events, {"model": "no id"}, stated(f"odd{number}", label="maybe"))
-    await upkeep.test_for_drift(local.store)
-    await upkeep.load_policy(local.store)
+    await upkeep.test_for_drift()
+    await upkeep.load_policy()
     if rng.random() < 0.3:
         await local.store.retire([Stream("llm"), Stream("never seen")], monitor.now - 30 * DAY)
 

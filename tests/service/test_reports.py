@@ -11,7 +11,7 @@ from monitor.drift.acks import acknowledge
 from monitor.kafka.connection import KafkaUnavailable
 from monitor.outputs.report_schema import JsonReport
 from monitor.respond import holds
-from monitor.service import reports
+from monitor.service import views
 from monitor.store import StoreUnavailable
 from tests.outputs.html.served import QUICK, Served, incident, tagged_incident, traffic
 from tests.outputs.html.support import HOSTILE
@@ -112,8 +112,8 @@ def test_the_page_links_to_the_inbox_if_there_is_one(served, monkeypatch):
 
 
 def test_a_crowd_shares_one_evaluation_until_the_next_snapshot(served, monkeypatch):
-    made, evaluate = [], reports.evaluate
-    monkeypatch.setattr(reports, "evaluate", lambda *a, **k: made.append(1) or evaluate(*a, **k))
+    made, evaluate = [], views.evaluate
+    monkeypatch.setattr(views, "evaluate", lambda *a, **k: made.append(1) or evaluate(*a, **k))
     with ThreadPoolExecutor(10) as pool:
         assert len(set(pool.map(served.get, ["v1/report?model=beta"] * 30))) == len(made) == 1
     served.publish().report("model=beta")

@@ -1,5 +1,5 @@
 """Exports a snapshot as Prometheus metrics. Start at `catalogue`, which lists them all."""
 
-from monitor.outputs.prometheus.collector import SnapshotCollector
+from monitor.outputs.prometheus.exposition import Exposition, Freshness
 
-__all__ = ["SnapshotCollector"]
+__all__ = ["Exposition", "Freshness"]

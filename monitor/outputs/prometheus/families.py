@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.core import Metric as Family
+from prometheus_client.utils import floatToGoString
 
-from monitor.evaluation.snapshot import Snapshot
+from monitor.evaluation.snapshot import ModelFigures, Snapshot
 
 T = TypeVar("T")
 
-#: None leaves the series out. A mapping has an entry for each value of the metric's own label.
+_number: Callable[[float], str] = floatToGoString
+
+#: None leaves the series out. A dict has an entry for each value of the metric's own label.
 MetricValue: TypeAlias = float | Mapping[str, float | None] | None
 
 #: Things to measure, each with the values of its group's labels. None leaves a label out.
@@ -31,18 +32,24 @@ class Metric(Generic[T]):
     def kind(self) -> Literal["counter", "gauge"]:
         return "counter" if self.name.endswith("_total") else "gauge"
 
-    def family(self, subjects: Iterable[tuple[dict[str, str], T]]) -> Family:
-        make = CounterMetricFamily if self.kind == "counter" else GaugeMetricFamily
-        family = make(self.name, self.meaning)
+    @property
+    def heading(self) -> str:
+        return f"# HELP {self.name} {self.meaning}\n# TYPE {self.name} {self.kind}\n"
+
+    def lines(self, subjects: Iterable[tuple[list[str], T]]) -> Iterator[str]:
+        """Its series in Prometheus's text format. Each subject comes with its written labels."""
         for labels, subject in subjects:
             value = self.read(subject)
-            if isinstance(value, Mapping):
+            if isinstance(value, dict):
                 for key, each in value.items():
                     if each is not None:
-                        family.add_sample(self.name, {**labels, str(self.label): key}, each)
+                        yield self._line(sorted([*labels, _label(self.label, key)]), each)
             elif value is not None:
-                family.add_sample(self.name, labels, value)
-        return family
+                yield self._line(labels, value)
+
+    def _line(self, labels: list[str], value: Any) -> str:
+        written = "{" + ",".join(labels) + "}" if labels else ""
+        return f"{self.name}{written} {_number(value)}\n"
 
 
 @dataclass(frozen=True)
@@ -55,14 +62,29 @@ class Group(Generic[T]):
     title: str
     note: str
     labels: tuple[str, ...]
-    subjects: Callable[[Snapshot], Subjects[T]]
+    #: It is given a `ModelFigures` if the group is `windowed`, and otherwise the `Snapshot`.
+    subjects: Callable[[Any], Subjects[T]]
     metrics: Sequence[Metric[T]]
 
-    def families(self, snapshot: Snapshot) -> Iterator[Family]:
+    @property
+    def windowed(self) -> bool:
+        return "window" in self.labels
+
+    def series(self, source: ModelFigures | Snapshot) -> Iterator[tuple[Metric[T], str]]:
+        """Each metric that has any series, with their lines.
+
+        A subject's labels are written once for all the metrics. `prometheus_client` would write
+        them for each series, which costs as much as evaluating the figures.
+        """
         subjects = [
-            ({name: v for name, v in zip(self.labels, values, strict=True) if v}, subject)
-            for values, subject in self.subjects(snapshot)
+            (sorted(_label(n, v) for n, v in zip(self.labels, values, strict=True) if v), subject)
+            for values, subject in self.subjects(source)
         ]
         for metric in self.metrics:
-            if (family := metric.family(subjects)).samples:
-                yield family
+            if lines := "".join(metric.lines(subjects)):
+                yield metric, lines
+
+
+def _label(name: str | None, value: str) -> str:
+    escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+    return f'{name}="{escaped}"'

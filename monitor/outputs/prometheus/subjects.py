@@ -11,11 +11,17 @@ from monitor.drift.status import (
     Alert,
     BaselineStatus,
     CheckStatus,
-    ModelDrift,
 )
 from monitor.drift.usual import Range
 from monitor.evaluation.figures import Answered, Bin, Figures, Member, PenaltyRow, Reviews
-from monitor.evaluation.snapshot import QueueView, ScopeView, ShownHold, Snapshot
+from monitor.evaluation.snapshot import (
+    ModelFigures,
+    ModelView,
+    QueueView,
+    ScopeView,
+    ShownHold,
+    Snapshot,
+)
 from monitor.outputs.prometheus.families import Subjects
 from monitor.routing.promises import Promise
 from monitor.stats.drift_curve import TruthfulDrift
@@ -52,49 +58,43 @@ def holds(snapshot: Snapshot) -> Subjects[list[ShownHold]]:
     return [((model,), [h for h in snapshot.holds if h.model == model]) for model in models]
 
 
-def scopes(snapshot: Snapshot) -> Iterator[tuple[tuple[str, str | None, str | None], ScopeView]]:
-    """Each model as a whole, then its segments, then its versions."""
-    for model, view in snapshot.models.items():
-        found: dict[tuple[str, str | None, str | None], ScopeView] = {
-            (model, None, None): view.whole
-        }
-        found |= {(model, name, None): scope for name, scope in view.segments.items()}
-        found |= {(model, None, name): scope for name, scope in view.versions.items()}
-        yield from ((names, scope) for names, scope in found.items() if scope.live)
+def scopes(snapshot: Snapshot) -> Subjects[ScopeView]:
+    for view in snapshot.models.values():
+        yield from _scopes(view)
 
 
-def windows(snapshot: Snapshot) -> Subjects[Figures]:
-    for names, scope in scopes(snapshot):
+def windows(model: ModelFigures) -> Subjects[Figures]:
+    for names, scope in _scopes(model.view):
         for window, figures in scope.windows.items():
             yield (*names, window), figures
 
 
-def labelled_windows(snapshot: Snapshot) -> Subjects[Figures]:
-    return ((names, f) for names, f in windows(snapshot) if _enough_labels(snapshot, f))
+def labelled_windows(model: ModelFigures) -> Subjects[Figures]:
+    return ((names, f) for names, f in windows(model) if _enough_labels(model, f))
 
 
-def answered(snapshot: Snapshot) -> Subjects[Answered]:
-    for names, figures in windows(snapshot):
+def answered(model: ModelFigures) -> Subjects[Answered]:
+    for names, figures in windows(model):
         found = figures.answered
-        few = (found.labelled or 0) < snapshot.settings.calibration.min_labels
+        few = (found.labelled or 0) < model.calibration.min_labels
         yield names, replace(found, error=None, error_interval=None) if few else found
 
 
-def model_windows(snapshot: Snapshot) -> Subjects[Figures]:
-    for (model, segment, version, window), figures in windows(snapshot):
-        if segment is None and version is None:
-            yield (model, window), figures
+def model_windows(model: ModelFigures) -> Subjects[Figures]:
+    if model.view.whole.live:
+        for window, figures in model.view.whole.windows.items():
+            yield (model.view.name, window), figures
 
 
-def members(snapshot: Snapshot) -> Subjects[Member]:
-    for names, figures in model_windows(snapshot):
+def members(model: ModelFigures) -> Subjects[Member]:
+    for names, figures in model_windows(model):
         # Two members may have been given one name, and a repeated series would be refused.
         for name, member in {member.name: member for member in figures.members}.items():
             yield (*names, name), member
 
 
-def reviews(snapshot: Snapshot) -> Subjects[Reviews]:
-    for names, figures in model_windows(snapshot):
+def reviews(model: ModelFigures) -> Subjects[Reviews]:
+    for names, figures in model_windows(model):
         for reason, reviewed in figures.reviews.items():
             yield (*names, reason), reviewed
 
@@ -120,47 +120,47 @@ def promised_thresholds(snapshot: Snapshot) -> Subjects[float]:
             yield (stream.model, stream.segment, stream.version), least
 
 
-def penalties(snapshot: Snapshot) -> Subjects[PenaltyRow]:
-    for model, figures in _detailed(snapshot):
+def penalties(model: ModelFigures) -> Subjects[PenaltyRow]:
+    for name, figures in _detailed(model):
         for row in figures.penalties:
-            if not _enough_labels(snapshot, figures):
+            if not _enough_labels(model, figures):
                 row = replace(
                     row, utility_always_answer=None, utility_stated=None, utility_calibrated=None
                 )
-            if row.labelled_stated < (needed := snapshot.settings.calibration.min_labels):
+            if row.labelled_stated < (needed := model.calibration.min_labels):
                 row = replace(row, error_stated=None)
             if row.labelled_calibrated < needed:
                 row = replace(row, error_calibrated=None)
-            yield (model, DETAIL_WINDOW, f"{row.penalty:g}"), row
+            yield (name, DETAIL_WINDOW, f"{row.penalty:g}"), row
 
 
-def confidence_bins(snapshot: Snapshot) -> Subjects[ConfidenceBin]:
-    bins = snapshot.settings.calibration.bins
+def confidence_bins(model: ModelFigures) -> Subjects[ConfidenceBin]:
+    bins = model.calibration.bins
     into = fixed_bin(CONFIDENCE.edges, bins)
-    for model, figures in _detailed(snapshot):
-        shapes, drift = figures.shapes, _drift(snapshot, model)
+    for name, figures in _detailed(model):
+        shapes, drift = figures.shapes, model.drift
         predictions = np.bincount(into, shapes.stated_n, bins).tolist()
         graded = shapes.graded.merge(into, bins)
         for index in range(bins):
             n, stated, hits = (float(column[index]) for column in graded)
             lower, upper, labelled, baseline = index / bins, (index + 1) / bins, None, None
-            if n > 0 and _enough_labels(snapshot, figures):
+            if n > 0 and _enough_labels(model, figures):
                 labelled = Bin(lower, upper, round(n), stated / n, hits / n)
                 inside = into == index
                 baseline = drift.expected_accuracy(
                     None, shapes.graded.n * inside, shapes.graded.stated * inside
                 )
             if predictions[index] or labelled:
-                names = model, DETAIL_WINDOW, f"{upper:.3f}"
+                names = name, DETAIL_WINDOW, f"{upper:.3f}"
                 yield names, ConfidenceBin(predictions[index], labelled, baseline)
 
 
-def expectations(snapshot: Snapshot) -> Subjects[Expectation]:
-    bins = snapshot.settings.calibration.bins
-    for names, figures in windows(snapshot):
-        drift, segment, shapes = _drift(snapshot, str(names[0])), names[1], figures.shapes
+def expectations(model: ModelFigures) -> Subjects[Expectation]:
+    bins = model.calibration.bins
+    for names, figures in windows(model):
+        drift, segment, shapes = model.drift, names[1], figures.shapes
         accuracy = drift.expected_accuracy(segment, shapes.stated_n, shapes.stated_sum)
-        enough = _enough_labels(snapshot, figures)
+        enough = _enough_labels(model, figures)
         moved = drift.truthful_drift(segment, shapes.graded, bins) if enough else None
         # Only a whole model has these, since every segment's would add many series.
         usual = None
@@ -190,15 +190,18 @@ def baselines(snapshot: Snapshot) -> Subjects[BaselineStatus]:
                 yield (model, segment, kind), baseline
 
 
-def _detailed(snapshot: Snapshot) -> Iterator[tuple[str, Figures]]:
-    for model, view in snapshot.models.items():
-        if view.whole.live:
-            yield model, view.whole.windows[DETAIL_WINDOW]
+def _scopes(view: ModelView) -> Subjects[ScopeView]:
+    """A model as a whole, then its segments, then its versions."""
+    found: list[tuple[tuple[str | None, ...], ScopeView]] = [((view.name, None, None), view.whole)]
+    found += [((view.name, name, None), scope) for name, scope in view.segments.items()]
+    found += [((view.name, None, name), scope) for name, scope in view.versions.items()]
+    return [(names, scope) for names, scope in found if scope.live]
 
 
-def _drift(snapshot: Snapshot, model: str) -> ModelDrift:
-    return snapshot.drift.models.get(model) or ModelDrift()
+def _detailed(model: ModelFigures) -> Iterator[tuple[str, Figures]]:
+    if model.view.whole.live:
+        yield model.view.name, model.view.whole.windows[DETAIL_WINDOW]
 
 
-def _enough_labels(snapshot: Snapshot, figures: Figures) -> bool:
-    return figures.labelled >= snapshot.settings.calibration.min_labels
+def _enough_labels(model: ModelFigures, figures: Figures) -> bool:
+    return figures.labelled >= model.calibration.min_labels

@@ -79,8 +79,8 @@ class Served:
     def publish(self):
         async def upkeep(upkeep):
             self.service.health.progressed(PARTITION)
-            await upkeep.test_for_drift(self.store)
-            upkeep.publish(await upkeep.evaluate(self.store), self.store, HOUR, HOUR)
+            await upkeep.test_for_drift()
+            await upkeep.evaluate(HOUR, HOUR)
 
         self.run(upkeep(self.service.upkeep))
         return self

@@ -204,7 +204,7 @@ def test_it_says_that_it_is_blind_and_since_when_and_nothing_stays_green(tab, se
         patch.setattr(health, "_stall_timeout", 0)
         blind("partition predictions/0 has stalled")
     with monkeypatch.context() as patch:
-        patch.setattr(upkeep.collector, "_clock", lambda: 1e12)
+        patch.setattr(upkeep, "latest", upkeep.latest._replace(began=-1e12))
         blind("the figures are no longer being evaluated")
     sighted()
 
