@@ -34,6 +34,7 @@ COMMANDS = {
     "hold": "Send a slice of a model's requests to people for a while, or list or lift holds.",
     "ack": "Say that you are dealing with an alert, or list the alerts that are firing.",
     "baseline": "Show or change what drift is measured against.",
+    "migrate": "Copy the workers' state from another Redis, such as one node's into a cluster.",
 }
 
 #: The commands that take `--data`, because they use a running deployment or are one.

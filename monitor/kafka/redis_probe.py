@@ -22,6 +22,7 @@ class RedisProbe:
     def __init__(self, store: RedisStore, health: Health, metrics: WorkerMetrics) -> None:
         self._store, self._health, self._metrics = store, health, metrics
         self._policy: str | None = None
+        self._placement: dict[int, str] = {}
 
     async def run(self) -> None:
         """Check every second, until cancelled."""
@@ -33,6 +34,8 @@ class RedisProbe:
         with self._health.checking("Redis probe"):
             rebuild = await self._store.rebuilt()
             self._metrics.state_lost.set(rebuild.time if rebuild else 0)
+            if len(self._store.shards) > 1:
+                self._note_placement(await self._store.placement())
             with suppress(StoreUnavailable):  # An ACL may forbid INFO.
                 info = await self._store.info()
                 self._metrics.redis_memory.set(info.used_bytes)
@@ -47,6 +50,11 @@ class RedisProbe:
                     "Redis's INFO gives no maxmemory-policy, so evictions would go unnoticed. "
                     f"Allow INFO, or make sure that the policy is {SAFE_POLICY}."
                 )
+
+    def _note_placement(self, placement: dict[int, str]) -> None:
+        if placement != self._placement:
+            log.info("the shards are in these slots, on these nodes", shards=placement)
+        self._placement = placement
 
     def _note_policy(self, policy: str) -> None:
         self._metrics.reveal(self._metrics.redis_may_evict, policy != SAFE_POLICY)

@@ -59,6 +59,10 @@ class RedisStore:
         """Raises `StoreUnavailable` where INFO is forbidden, too."""
         return await self.connection.info([shard.keys.meta for shard in self.shards])
 
+    async def placement(self) -> dict[int, str]:
+        """Each shard's slot, with the address of its node."""
+        return {s.keys.slot: await self.connection.node_of(s.keys.meta) for s in self.shards}
+
     async def by_share(
         self, batch: Batch, position: Position | None, count: CountShare[T]
     ) -> list[T]:

@@ -1,7 +1,7 @@
 """A connection to one Redis or to a cluster, which gives all its errors one type."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha1
@@ -12,6 +12,7 @@ from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import (
+    ClusterError,
     MovedError,
     NoScriptError,
     ReadOnlyError,
@@ -82,6 +83,8 @@ class RedisConnection:
             cause = str(error)
             if isinstance(error, MovedError):
                 cause = "it is a node of a cluster, so set redis.cluster = true"
+            elif type(error) is ClusterError:  # The client gave up following redirections.
+                cause = "a shard's slot is being moved, and it can't be used until that ends"
             pool = None if self.is_cluster else self.client.connection_pool
             if isinstance(error, ReadOnlyError) and isinstance(pool, PrimaryPool):
                 pool.dial_again()
@@ -100,6 +103,17 @@ class RedisConnection:
                 )
             except NoScriptError:
                 return await self._at(keys[0], "EVAL", source, len(keys), *keys, *arguments)
+
+    async def scan(self, start: str) -> AsyncIterator[list[str]]:
+        """The keys that begin with a text, which has a hash tag. Some may come twice."""
+        cursor = None
+        while cursor != 0:
+            with self.reaching():
+                command = "SCAN", cursor or 0, "MATCH", start + "*", "COUNT", 1_000
+                cursor, keys = await self._at(start, *command)
+            if isinstance(cursor, dict):  # A cluster's client gives it by node.
+                (cursor,) = cursor.values()
+            yield [key.decode() for key in keys]
 
     async def primaries(self) -> int:
         if not self.is_cluster:

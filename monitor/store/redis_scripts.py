@@ -81,10 +81,7 @@ def commit_call(
             if span == JOURNAL
         },
         "handover": change.handover and (change.handover, _HANDOVERS_KEPT, JOURNAL_KEPT),
-        "streams": [
-            (stream_name(stream), json.dumps([s.classes, s.members]), repr(s.first), repr(s.last))
-            for stream, s in change.streams.items()
-        ],
+        "streams": catalog_rows(change.streams),
         "newcomers": [stream_name(s) for s in change.streams if s not in loaded.catalog],
         "room": change.room,
         "catalog_size": len(loaded.catalog),
@@ -118,6 +115,14 @@ def as_read(rows: bytes) -> tuple[int, str]:
 
 def pairs(flat: list[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(flat[::2], flat[1::2], strict=True)
+
+
+def catalog_rows(catalog: Catalog) -> list[tuple[str, str, str, str]]:
+    """Each stream's name, its classes and members, and when it was first and last seen."""
+    return [
+        (stream_name(stream), json.dumps([s.classes, s.members]), repr(s.first), repr(s.last))
+        for stream, s in catalog.items()
+    ]
 
 
 def parse_catalog(streams: list[bytes], first: list[bytes], last: list[bytes]) -> Catalog:

@@ -19,7 +19,12 @@ T = TypeVar("T")
 
 def shard_numbers(ids: Iterable[str], shards: int) -> Ints:
     """Stored records are found by this, so it must never change."""
-    return np.fromiter(map(crc32, map(str.encode, ids)), np.intp) % shards
+    return shard_of_hash(np.fromiter(map(crc32, map(str.encode, ids)), np.intp), shards)
+
+
+def shard_of_hash(crcs: Ints, shards: int) -> Ints:
+    """The same, from the CRC-32 of each id, which is all that a mark has of it."""
+    return crcs % shards
 
 
 def split(batch: Batch, shards: int) -> list[Batch]:

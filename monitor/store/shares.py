@@ -140,7 +140,9 @@ class _Share:
         journal = {bucket: rows for bucket, rows in change.sums.items() if bucket[1] == JOURNAL}
         sums = {bucket: rows for bucket, rows in change.sums.items() if bucket[1] != JOURNAL}
         handover = position.next if position else 0, journal, change.examples
-        copy = msgpack.encode(handover) if position else None
+        # When this shard is rebuilt alone, shard 0 has had these rows already.
+        awaited = position and position.expected == self._first_offset
+        copy = msgpack.encode(handover) if awaited else None
         change = replace(change, sums=sums, examples={}, handover=copy)
         if committed := await self._own.commit(change, loaded, position):
             self._handed.append(handover)

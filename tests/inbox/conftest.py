@@ -13,8 +13,11 @@ def open_store(request, tmp_path):
     """Each call connects to the same store, as another worker or a restart would."""
     if request.param == "sqlite":
         return lambda: SqliteInboxStore(tmp_path / "inbox.db")
-    url = request.getfixturevalue(f"{request.param}_url")
-    settings = RedisSettings(url=url, prefix=uuid.uuid4().hex)
+    if cluster := request.param == "cluster":
+        url = request.getfixturevalue("redis_cluster").url
+    else:
+        url = request.getfixturevalue(f"{request.param}_url")
+    settings = RedisSettings(url=url, prefix=uuid.uuid4().hex, cluster=cluster)
     return lambda: RedisInboxStore(settings)
 
 

@@ -10,7 +10,9 @@ from monitor.inbox.store import RecordEdit
 from monitor.inbox.store.redis import RedisInboxStore
 from monitor.inbox.store.sqlite import SqliteInboxStore
 
-every_store = pytest.mark.parametrize("open_store", ["sqlite", "redis", "valkey"], indirect=True)
+every_store = pytest.mark.parametrize(
+    "open_store", ["sqlite", "redis", "valkey", "cluster"], indirect=True
+)
 
 
 def edit(id, expected, record, removed=(), added=(), **counts):

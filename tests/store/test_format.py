@@ -21,6 +21,7 @@ from monitor.processor import Processor
 from monitor.store import Position
 from monitor.store.redis import RedisStore
 from monitor.store.stamp import FORMAT
+from tests.store.shards import migrated, settings_for
 from tests.support import NOW, batch_of, mixed_traffic, stated
 
 HERE = Path(__file__).parent
@@ -69,15 +70,22 @@ def leaves(value, path=""):
     return {path: value}
 
 
+@pytest.mark.parametrize("shards", [None, 1, 4], ids=lambda n: f"migrated to {n}" if n else "as is")
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*.json.gz")), ids=lambda path: path.name)
-def test_a_stored_format_opens_whole_and_goes_on(path, redis_url):
+def test_a_stored_format_opens_whole_and_goes_on(path, shards, redis_url):
     sample = json.loads(gzip.decompress(path.read_bytes()))
+    prefix = sample["prefix"]
     with redis.from_url(redis_url) as client:
+        client.delete(prefix, *client.keys(f"{{{prefix}*"))
         for command in sample["commands"]:
             client.execute_command(*(part.encode("latin-1") for part in command))
+    if shards:
+        target = settings_for(redis_url, shards)
+        asyncio.run(migrated(Settings(redis={"url": redis_url, "prefix": prefix}), target))
+        prefix = target.redis.prefix
     for batches, report in (([], sample["report"]), (sample["then"], sample["report_then"])):
         found, wanted = (
-            leaves(asyncio.run(run(redis_url, sample["prefix"], batches))),
+            leaves(asyncio.run(run(redis_url, prefix, batches))),
             leaves(report),
         )
         assert {key: found.get(key) for key in wanted} == pytest.approx(wanted)

@@ -1,0 +1,61 @@
+"""Real workers on a real cluster. `test_chaos.py` has its failures under load."""
+
+from monitor.store.redis_keys import ShardKeys, shard_tags
+from tests.integration.upgrade import traffic
+from tests.kafka.support import predictions
+from tests.services import wait_for
+from tests.services.deployment import MONITOR
+from tests.services.released import released
+from tests.services.reports import differences
+
+
+def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
+    deploy, redis_url, redis_cluster
+):
+    deployment = deploy(config=traffic.CONFIG, program=released().monitor, kafka__partitions=2)
+    worker = deployment.worker()
+    deployment.produce("predictions", traffic.watched("calm", 2_000, 9) + predictions(range(30)))
+    deployment.drain()
+
+    wait_for(
+        lambda: worker.metric("monitor_baseline_progress_ratio", model="watched") == 3, "baselines"
+    )
+    assert worker.stop() == 0
+    deployment.program = MONITOR
+    report, learnt = deployment.report(), deployment.run("baseline", "export", "watched").stdout
+
+    deployment.settings |= {"redis__url": redis_cluster.url, "redis__cluster": True}
+    assert "into 3 shard(s)" in deployment.run("migrate", "--from", redis_url).stdout
+    assert not differences(deployment.report(), report)
+    assert deployment.run("baseline", "export", "watched").stdout == learnt
+
+    worker = deployment.worker()
+    deployment.produce("predictions", predictions(range(30)))
+    deployment.produce("labels", [{"id": id, "correct": True} for id in range(30)])
+    deployment.drain()
+    after = deployment.report()
+    assert (after["events"]["duplicates"], after["models"]["m"]["labelled"]) == (30, 30)
+    assert worker.metric("monitor_worker_rebuilt_messages_total") == 0
+
+    deployment.program = released().monitor
+    node = redis_cluster.primary_of(redis_cluster.slot_of(deployment.name))
+    del deployment.settings["redis__cluster"]
+    assert "holds format 3" in deployment.run("report", check=False, redis__url=node.url).stderr
+
+
+def test_shards_that_stand_apart_all_restart_on_a_recreated_topic(deploy, kafka, redis_cluster):
+    deployment = deploy(redis_url=redis_cluster.url, redis__cluster=True, kafka__partitions=1)
+    topic, worker = deployment.topics["predictions"], deployment.worker()
+    deployment.produce("predictions", predictions(range(30)))
+    deployment.drain()
+    worker.stop()
+    with redis_cluster.client() as client:
+        client.hset(ShardKeys(shard_tags(deployment.name, 3)[1]).offsets, f"{topic}/0", 5)
+    assert "shard 1 has lost writes" in deployment.run("report").stderr
+
+    kafka.delete_topic(topic)
+    kafka.create_topics(topic)
+    deployment.produce("predictions", predictions(range(30, 50)))
+    assert deployment.worker(wait=False).process.wait(60) == 1
+    worker = deployment.worker(worker__on_recreated_topic="restart")
+    wait_for(lambda: worker.metric("monitor_predictions", window="all") == 50, "the new topic")
