@@ -5,8 +5,9 @@ count on top of half a copy.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -94,7 +95,7 @@ async def _begin(target: RedisStore, settings: Settings) -> None:
     """Stamp the target as unfinished, and delete what an earlier try left in it."""
     connection, first = target.connection, target.shards[0]
     if await _format(first) == UNFINISHED:
-        tried = int(await connection.run("HGET", first.keys.meta, "shards"))
+        tried = int(await connection.run("HGET", first.keys.meta, "shards") or 1)
         for shard in reversed(RedisStore(connection, settings, tried).shards):
             async for keys in connection.scan(shard.keys.base):
                 if keys:
@@ -106,8 +107,7 @@ async def _begin(target: RedisStore, settings: Settings) -> None:
             f"{settings.redis.prefix}: choose another redis.prefix for the copy"
         )
     for shard in target.shards:
-        stamp = "format", UNFINISHED, "shards", len(target.shards)
-        await connection.run("HSET", shard.keys.meta, *stamp)
+        await _write_meta(shard, shard.stamp.fields() | {"format": UNFINISHED})
 
 
 async def _finish(
@@ -120,5 +120,9 @@ async def _finish(
         await run("ZADD", last_seen, last, name)
     for partition, offset in offsets.items():
         await run("HSET", shard.keys.offsets, partition, offset)
-    meta = shard.stamp.fields(format) | {"basis": basis.encode(), "catalog": uuid4().hex}
-    await run("HSET", shard.keys.meta, *(part for field in meta.items() for part in field))
+    fresh: dict[str, str | bytes] = {"basis": basis.encode(), "catalog": uuid4().hex}
+    await _write_meta(shard, {**shard.stamp.fields(format), **fresh})
+
+
+async def _write_meta(shard: RedisShard, fields: Mapping[str, str | bytes]) -> None:
+    await shard.connection.run("HSET", shard.keys.meta, *chain(*fields.items()))

@@ -17,6 +17,7 @@ from monitor.store.base import (
     OffsetMoved,
     Position,
     Rebuild,
+    StoreMismatch,
     StoreUnavailable,
 )
 from monitor.store.change import Change, Loaded
@@ -95,6 +96,9 @@ class RedisShard:
         outcome, *details = await call.run(self.connection)
         if outcome == b"mismatch":
             self.stamp.check(self.connection.address, *details)
+            raise StoreMismatch(
+                f"Redis at {self.connection.address} has a damaged {self.keys.meta}"
+            )
         if outcome == b"moved":
             raise OffsetMoved(_offset(details[0]))
         if outcome != b"ok":

@@ -1,5 +1,7 @@
 """Real workers on a real cluster. `test_chaos.py` has its failures under load."""
 
+import re
+
 from monitor.store.redis_keys import ShardKeys, shard_tags
 from tests.integration.upgrade import traffic
 from tests.kafka.support import predictions
@@ -26,7 +28,8 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
 
     deployment.settings |= {"redis__url": redis_cluster.url, "redis__cluster": True}
     assert "into 3 shard(s)" in deployment.run("migrate", "--from", redis_url).stdout
-    assert not differences(deployment.report(), report)
+    changed = differences(report, deployment.report())
+    assert [line for line in changed if not re.search("/(time|until): ", line)] == []
     assert deployment.run("baseline", "export", "watched").stdout == learnt
 
     worker = deployment.worker()

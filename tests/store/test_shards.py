@@ -205,3 +205,14 @@ def test_slots_move_and_shards_fail_over_on_real_nodes(tmp_path, redis_url):
 
     with RedisCluster(tmp_path, replicas=True) as cluster:
         asyncio.run(check(cluster))
+
+
+def test_a_damaged_stamp_stops_a_commit_that_would_be_tried_for_ever(redis_url):
+    async def check():
+        async with counting(settings_for(redis_url), map(stated, range(50))) as run:
+            await run.count(1)
+            await run.store.connection.run("HDEL", run.store.shards[0].keys.meta, "bins")
+            with pytest.raises(StoreMismatch, match="damaged"):
+                await run.count()
+
+    asyncio.run(check())
