@@ -30,8 +30,12 @@ class WorkerMetrics(Metrics):
         )
         self.kafka_up = gauge("kafka_up", "1 while Kafka answers and accepts this worker's events.")
         self.redis_up = gauge("redis_up", "1 while Redis answers and accepts this worker's writes.")
-        self.redis_memory = gauge("redis_memory_bytes", "Memory that Redis uses.")
-        self.redis_limit = gauge("redis_memory_limit_bytes", "Redis's maxmemory. 0 is no limit.")
+        self.redis_memory = gauge(
+            "redis_memory_bytes", "Memory that Redis uses. In a cluster, that of the fullest node."
+        )
+        self.redis_limit = gauge(
+            "redis_memory_limit_bytes", "That node's maxmemory. 0 is no limit."
+        )
         self.state_lost = gauge(
             "state_lost_timestamp_seconds",
             "When Redis was last found empty, so that baselines were learnt again. 0 is never.",

@@ -1,6 +1,7 @@
 """Real workers on a real cluster. `test_chaos.py` has its failures under load."""
 
 import re
+from pathlib import Path
 
 from monitor.store.redis_keys import ShardKeys, shard_tags
 from tests.integration.upgrade import traffic
@@ -9,6 +10,16 @@ from tests.services import wait_for
 from tests.services.deployment import MONITOR
 from tests.services.released import released
 from tests.services.reports import differences
+
+
+def as_the_manuals_user(cluster, prefix):
+    """The cluster's address, for a user with only the rights that the manual gives."""
+    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    (rule,) = re.findall("^ACL SETUSER monitor .*", manual, re.MULTILINE)
+    for node in cluster.nodes:
+        with node.client() as client:
+            client.execute_command(*rule.replace("monitor", prefix).split())
+    return cluster.url.replace("://", f"://{prefix}:PASSWORD@")
 
 
 def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
@@ -26,7 +37,8 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
     deployment.program = MONITOR
     report, learnt = deployment.report(), deployment.run("baseline", "export", "watched").stdout
 
-    deployment.settings |= {"redis__url": redis_cluster.url, "redis__cluster": True}
+    url = as_the_manuals_user(redis_cluster, deployment.name)
+    deployment.settings |= {"redis__url": url, "redis__cluster": True}
     assert "into 3 shard(s)" in deployment.run("migrate", "--from", redis_url).stdout
     changed = differences(report, deployment.report())
     assert [line for line in changed if not re.search("/(time|until): ", line)] == []
@@ -39,6 +51,8 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
     after = deployment.report()
     assert (after["events"]["duplicates"], after["models"]["m"]["labelled"]) == (30, 30)
     assert worker.metric("monitor_worker_rebuilt_messages_total") == 0
+    wait_for(lambda: worker.metric("monitor_predictions", model="m", window="all"), "figures")
+    assert worker.metric("monitor_worker_redis_memory_bytes") > 0
 
     deployment.program = released().monitor
     node = redis_cluster.primary_of(redis_cluster.slot_of(deployment.name))
