@@ -7,7 +7,8 @@ from typing import Any
 
 from docs.generate.markdown import code, section
 from monitor.openapi.document import UntitledSchema
-from monitor.outputs.report_schema import FiguresReport, JsonReport
+from monitor.outputs.report_schema.figures import FiguresReport
+from monitor.outputs.report_schema.top import JsonReport
 
 Schema = dict[str, Any]
 

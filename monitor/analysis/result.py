@@ -13,9 +13,17 @@ from monitor.analysis.threads import finish
 from monitor.evaluation.snapshot import Snapshot
 from monitor.events import Reject
 from monitor.outputs import json_report
-from monitor.outputs import report_schema as schema
 from monitor.outputs.escaping import printable
 from monitor.outputs.html import page
+from monitor.outputs.report_schema.drift import AlertReport
+from monitor.outputs.report_schema.figures import (
+    BinReport,
+    ClassReport,
+    FiguresReport,
+    MemberReport,
+    PenaltyReport,
+)
+from monitor.outputs.report_schema.models import ModelReport, SegmentReport
 from monitor.store import Store
 
 _FRAME = (
@@ -56,42 +64,42 @@ class Analysis:
     def models(self) -> Any:
         """A row for each model."""
         rows = [figures | {"model": name} for name, figures in self.report["models"].items()]
-        return frame(self._library, schema.ModelReport, rows, ["model"])
+        return frame(self._library, ModelReport, rows, ["model"])
 
     @property
     def segments(self) -> Any:
         """A row for each segment of each model."""
-        return self._named("segments", "segment", schema.SegmentReport)
+        return self._named("segments", "segment", SegmentReport)
 
     @property
     def versions(self) -> Any:
         """A row for each version of each model."""
-        return self._named("versions", "version", schema.FiguresReport)
+        return self._named("versions", "version", FiguresReport)
 
     @property
     def reliability(self) -> Any:
         """A row for each model and bin of confidence."""
-        return self._listed("reliability", schema.BinReport)
+        return self._listed("reliability", BinReport)
 
     @property
     def penalties(self) -> Any:
         """A row for each model and cost of a wrong answer."""
-        return self._listed("penalties", schema.PenaltyReport)
+        return self._listed("penalties", PenaltyReport)
 
     @property
     def classes(self) -> Any:
         """A row for each model and predicted class."""
-        return self._listed("classes", schema.ClassReport)
+        return self._listed("classes", ClassReport)
 
     @property
     def members(self) -> Any:
         """A row for each member of each ensemble."""
-        return self._listed("members", schema.MemberReport)
+        return self._listed("members", MemberReport)
 
     @property
     def alerts(self) -> Any:
         """A row for each time that an alert would have fired or resolved."""
-        return frame(self._library, schema.AlertReport, self.report["alerts"])
+        return frame(self._library, AlertReport, self.report["alerts"])
 
     @property
     def rejected(self) -> Any:

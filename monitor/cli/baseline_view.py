@@ -11,11 +11,13 @@ from monitor.drift import wording
 from monitor.drift.baselines import CALIBRATION, Baseline, BaselineKey, CalibrationBaseline
 from monitor.drift.state import DriftState
 from monitor.drift.status import BaselineStatus, ModelDrift
+from monitor.outputs.dates import moment
 from monitor.outputs.escaping import printable
 from monitor.outputs.responses import acknowledgement
-from monitor.outputs.terminal.words import moment
 from monitor.stats.drift_curve import CONFIDENCE_BANDS, POSITIVE_BANDS, Bands
 from monitor.stats.grid import Cells
+
+_NUMERIC = {"Size", "Labels", "Stated", "Right", "Positive", "Accuracy was", "Becomes"}
 
 
 def print_baselines(name: str, model: ModelDrift, curve: bool) -> None:
@@ -93,16 +95,9 @@ def _bands(cells: Cells, bands: Bands) -> Iterator[list[str]]:
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD)
     for heading in headings:
-        numeric = heading in (
-            "Size",
-            "Labels",
-            "Stated",
-            "Right",
-            "Positive",
-            "Accuracy was",
-            "Becomes",
+        table.add_column(
+            heading, justify="right" if heading in _NUMERIC else "left", overflow="fold"
         )
-        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     return table

@@ -14,8 +14,8 @@ from monitor.config import Settings
 from monitor.config.base import HOUR, duration
 from monitor.evaluation.snapshot import ShownHold
 from monitor.explain.requests import Requests, StoredSamples, spans
+from monitor.outputs.numbers import percent
 from monitor.outputs.responses import hold_report, hold_sentence
-from monitor.outputs.terminal.words import percent
 from monitor.respond import holds
 from monitor.respond.holds import Hold
 from monitor.respond.notes import ResponseError

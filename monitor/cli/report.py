@@ -1,4 +1,4 @@
-"""`monitor report` prints the report from a deployment's Redis."""
+"""`monitor report` prints the report of a running deployment."""
 
 import time
 

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from enum import IntEnum
 
 
-class Cargo(IntEnum):
+class EventKind(IntEnum):
     """The kinds of event. The first is sent first, and dropped last."""
 
     HELD = 0
@@ -17,22 +17,22 @@ class EventBuffer:
 
     def __init__(self, max_events: int, max_bytes: int) -> None:
         self._max_events, self._max_bytes = max_events, max_bytes
-        self._queues: dict[Cargo, deque[bytes]] = {kind: deque() for kind in Cargo}
+        self._queues: dict[EventKind, deque[bytes]] = {kind: deque() for kind in EventKind}
         self._events = self._bytes = 0
-        self.dropped: Counter[Cargo] = Counter()
+        self.dropped: Counter[EventKind] = Counter()
 
     def __len__(self) -> int:
         return self._events
 
-    def add(self, kind: Cargo, event: bytes) -> None:
+    def add(self, kind: EventKind, event: bytes) -> None:
         self._queues[kind].append(event)
         self._grown(1, len(event))
 
-    def put_back(self, kind: Cargo, events: list[bytes]) -> None:
+    def put_back(self, kind: EventKind, events: list[bytes]) -> None:
         self._queues[kind].extendleft(reversed(events))
         self._grown(len(events), sum(map(len, events)))
 
-    def take(self, max_events: int, max_bytes: int) -> tuple[Cargo, list[bytes]]:
+    def take(self, max_events: int, max_bytes: int) -> tuple[EventKind, list[bytes]]:
         """Remove the next batch, which has at least one event. The buffer must not be empty."""
         kind, queue = next(item for item in self._queues.items() if item[1])
         batch = [self._pop(kind)]
@@ -55,7 +55,7 @@ class EventBuffer:
             self._pop(kind)
             self.dropped[kind] += 1
 
-    def _pop(self, kind: Cargo) -> bytes:
+    def _pop(self, kind: EventKind) -> bytes:
         event = self._queues[kind].popleft()
         self._events -= 1
         self._bytes -= len(event)

@@ -15,7 +15,7 @@ from typing import Any, Literal, Self
 from urllib.parse import quote
 
 from monitor.client import documents
-from monitor.client.buffer import Cargo, EventBuffer
+from monitor.client.buffer import EventBuffer, EventKind
 from monitor.client.connection import MonitorAddress, MonitorConnection
 from monitor.client.decision import Decision, decide, undecided
 from monitor.client.publisher import Complaints, EventPublisher
@@ -94,10 +94,10 @@ class Client:
                 if decision.hold:
                     with suppress(Exception):
                         stand_in = documents.stand_in(prediction, policy, why)
-                        self._publisher().add(Cargo.HELD, stand_in)
+                        self._publisher().add(EventKind.HELD, stand_in)
                 return decision
         event = documents.encode(document, documents.note_of(decision, now))
-        self._publisher().add(Cargo.HELD if decision.hold else Cargo.ANSWERED, event)
+        self._publisher().add(EventKind.HELD if decision.hold else EventKind.ANSWERED, event)
         return decision
 
     def label(
@@ -123,7 +123,7 @@ class Client:
         except Exception as error:
             self._publisher().reject(_cause(error))
         else:
-            self._publisher().add(Cargo.LABEL, event)
+            self._publisher().add(EventKind.LABEL, event)
 
     def verdict(self, id: str | int, timeout: float = 5.0) -> dict[str, Any] | None:
         """Ask the inbox about a request. Returns None if it doesn't have it, or not yet.
@@ -147,7 +147,7 @@ class Client:
             waiting=publisher.waiting,
             rejected=publisher.rejected,
             dropped=publisher.dropped,
-            dropped_held=publisher.buffer.dropped[Cargo.HELD],
+            dropped_held=publisher.buffer.dropped[EventKind.HELD],
             policy_age=None if fetched is None else time.monotonic() - fetched,
         )
 

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from pydantic_core import from_json
 
 from monitor.client import documents
-from monitor.client.buffer import Cargo, EventBuffer
+from monitor.client.buffer import EventBuffer, EventKind
 from monitor.client.connection import MonitorConnection
 from monitor.events import CLIENT_NOTE, MAX_MESSAGE_BYTES
 from monitor.inputs.messages.validation import too_large
@@ -49,7 +49,7 @@ class EventPublisher:
         self.buffer, self._connection, self._policy = buffer, connection, policy
         self.sent = self.rejected = 0
         self._changed = threading.Condition()
-        self._in_flight: tuple[Cargo, list[bytes]] = Cargo.HELD, []
+        self._in_flight: tuple[EventKind, list[bytes]] = EventKind.HELD, []
         self._batch_events, self._flushing, self._stopped = _BATCH_EVENTS, 0, False
         self._failures = Complaints("events wait, because the monitor doesn't take them")
         self._refusals = Complaints("the monitor rejected an event")
@@ -62,9 +62,9 @@ class EventPublisher:
 
     @property
     def dropped(self) -> int:
-        return sum(self.buffer.dropped[kind] for kind in Cargo)
+        return sum(self.buffer.dropped[kind] for kind in EventKind)
 
-    def add(self, kind: Cargo, event: bytes) -> None:
+    def add(self, kind: EventKind, event: bytes) -> None:
         with self._changed:
             self.buffer.add(kind, event)
             if self._stopped:
@@ -91,7 +91,7 @@ class EventPublisher:
         """Count all that is left as dropped, though a batch that is in flight may yet arrive."""
         with self._changed:
             left, self._stopped = self.waiting, True
-            self._land(unsent=True)
+            self._end_batch(unsent=True)
         if left:
             log.warning("the client closed with %d events unpublished", left)
 
@@ -102,7 +102,7 @@ class EventPublisher:
                 self._post(*batch)
             except Exception as error:  # The thread must outlive any fault.
                 self._failures.add(error)
-                self._land(unsent=True)
+                self._end_batch(unsent=True)
                 self._pause(wait * random.uniform(0.5, 1))
                 wait = min(wait * 2, _LONGEST_WAIT)
             else:
@@ -112,7 +112,7 @@ class EventPublisher:
                 self._drops.add(f"{dropped} events in all")
                 self._dropped = dropped
 
-    def _next_batch(self) -> tuple[Cargo, list[bytes]] | None:
+    def _next_batch(self) -> tuple[EventKind, list[bytes]] | None:
         with self._changed:
             self._changed.wait_for(lambda: self.buffer or self._stopped)
             if len(self.buffer) < self._batch_events:
@@ -128,37 +128,37 @@ class EventPublisher:
             self._changed.wait_for(lambda: self._stopped, _FIRST_WAIT)
             self._changed.wait_for(lambda: self._flushing or self._stopped, seconds - _FIRST_WAIT)
 
-    def _land(self, unsent: bool) -> None:
-        """End the flight of a batch."""
+    def _end_batch(self, unsent: bool) -> None:
+        """Stop counting the batch as in flight. An `unsent` one goes back into the buffer."""
         with self._changed:
             if unsent:
                 self.buffer.put_back(*self._in_flight)
             if self._stopped:
                 self.buffer.drop_all()
-            self._in_flight = Cargo.HELD, []
+            self._in_flight = EventKind.HELD, []
             self._changed.notify_all()
 
-    def _post(self, kind: Cargo, batch: list[bytes]) -> None:
+    def _post(self, kind: EventKind, batch: list[bytes]) -> None:
         refusals = self._refusals_of(kind, batch)
         if refusals is None:
             self._batch_events = len(batch) // 2
-            self._land(unsent=True)
+            self._end_batch(unsent=True)
             return
         for index, why in refusals.items():
             self.reject(why)
-            if kind == Cargo.HELD:
+            if kind == EventKind.HELD:
                 self._replace(batch[index], why)
         self._batch_events = min(self._batch_events * 2, _BATCH_EVENTS)
         with self._changed:
             if not self._stopped:
                 self.sent += len(batch) - len(refusals)
-            self._land(unsent=False)
+            self._end_batch(unsent=False)
 
-    def _refusals_of(self, kind: Cargo, batch: list[bytes]) -> dict[int, str] | None:
+    def _refusals_of(self, kind: EventKind, batch: list[bytes]) -> dict[int, str] | None:
         """Post a batch. Returns why events were rejected, by index, or None if it must be split."""
         if len(batch[0]) > MAX_MESSAGE_BYTES:  # Such an event is in a batch by itself.
             return {0: too_large().detail}
-        path = "/v1/labels" if kind == Cargo.LABEL else "/v1/predictions"
+        path = "/v1/labels" if kind == EventKind.LABEL else "/v1/predictions"
         reply = self._connection.request(path, b"\n".join(batch) + b"\n")
         answer = reply.document()
         if reply.status == 200 and "accepted" in answer:
@@ -171,4 +171,4 @@ class EventPublisher:
         """Send a stand-in for a held prediction, unless it was one."""
         document = from_json(event)
         if not document.pop(CLIENT_NOTE).get("native"):
-            self.add(Cargo.HELD, documents.stand_in(document, self._policy(), why))
+            self.add(EventKind.HELD, documents.stand_in(document, self._policy(), why))

@@ -12,8 +12,9 @@ from monitor.demo.models import MODELS, PARCELS, SUPPORT
 from monitor.drift.baselines import CALIBRATION, ERROR_RATE
 from monitor.evaluation.figures import Figures
 from monitor.evaluation.snapshot import Snapshot
+from monitor.outputs.numbers import percent
 from monitor.outputs.terminal.layout import spaced
-from monitor.outputs.terminal.words import mark, percent, table
+from monitor.outputs.terminal.pieces import mark, table
 from monitor.outputs.verdict import doubts
 
 _WINDOW = "5m"

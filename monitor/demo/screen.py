@@ -14,7 +14,7 @@ from monitor.evaluation.snapshot import Snapshot
 from monitor.outputs import headline, terminal
 from monitor.outputs.explanations import examples
 from monitor.outputs.terminal.layout import spaced
-from monitor.outputs.terminal.words import hanging, mark, plain
+from monitor.outputs.terminal.pieces import hanging, mark, plain
 
 _OPENING = (
     "An LLM, a vision ensemble and a fraud ensemble start answering. Labels come late, "

@@ -104,7 +104,10 @@ def _by_answer(events: Sequence[Escalation]) -> list[list[Escalation]]:
     for event in events:
         if event["answer"] is not None or event["confidence"] is not None:
             alike = [group for group in groups if same_answer(group[0]["answer"], event["answer"])]
-            alike[0].append(event) if alike else groups.append([event])
+            if alike:
+                alike[0].append(event)
+            else:
+                groups.append([event])
     return groups
 
 

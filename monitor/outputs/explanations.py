@@ -10,7 +10,7 @@ from monitor.explain import Explanation, Question, wording
 from monitor.explain.fields import alert_fields
 from monitor.outputs.dates import Dates
 from monitor.outputs.escaping import printable
-from monitor.outputs.report_schema import ExplanationReport
+from monitor.outputs.report_schema.drift import ExplanationReport
 
 
 def explanation_report(found: Explanation, dates: Dates) -> ExplanationReport:

@@ -7,8 +7,8 @@ from monitor.drift.baselines import ERROR_RATE
 from monitor.evaluation.figures import Answered
 from monitor.evaluation.snapshot import ModelView, Snapshot
 from monitor.outputs.assessment import Assessment
+from monitor.outputs.numbers import counted, percent
 from monitor.outputs.promises import share
-from monitor.outputs.terminal.words import counted, percent
 from monitor.sums.buckets import WINDOWS
 
 #: Segments with no labels are mentioned if they have this share of the answered requests.

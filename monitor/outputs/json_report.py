@@ -11,25 +11,25 @@ from monitor.events import iso
 from monitor.outputs import learning, misread, promises
 from monitor.outputs.dates import Dates
 from monitor.outputs.explanations import explanation_report
-from monitor.outputs.report_schema import (
-    AlertReport,
-    BlindReport,
-    CheckReport,
-    DriftReport,
-    EventsReport,
-    FiguresReport,
-    JsonReport,
+from monitor.outputs.report_schema.drift import AlertReport, CheckReport, DriftReport
+from monitor.outputs.report_schema.figures import FiguresReport
+from monitor.outputs.report_schema.models import (
     MisreadReport,
     ModelReport,
     PromiseReport,
-    QueueReport,
     RegressionReport,
-    ScopeReport,
     SegmentReport,
     ShiftReport,
     ThresholdReport,
-    UnjoinedLabelsReport,
     VerdictReport,
+)
+from monitor.outputs.report_schema.top import (
+    BlindReport,
+    EventsReport,
+    JsonReport,
+    QueueReport,
+    ScopeReport,
+    UnjoinedLabelsReport,
 )
 from monitor.outputs.responses import hold_report
 from monitor.outputs.verdict import verdict

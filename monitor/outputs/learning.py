@@ -8,7 +8,7 @@ from monitor.drift.status import BaselineStatus
 from monitor.evaluation.snapshot import MarkedShift, Snapshot
 from monitor.outputs.assessment import Assessment
 from monitor.outputs.dates import Dates
-from monitor.outputs.terminal.words import percent, span
+from monitor.outputs.numbers import percent, span
 
 _MEASURES = {
     "accuracy": "Accuracy",

@@ -7,15 +7,15 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.rule import Rule
-from rich.text import Text
 
 from monitor.evaluation.misread import Misreading
 from monitor.offline.planning import ModelPlan, Workload
 from monitor.outputs import misread, promises
 from monitor.outputs.assessment import Assessment
 from monitor.outputs.json_report import promise_report
+from monitor.outputs.numbers import counted, percent
 from monitor.outputs.terminal.layout import spaced
-from monitor.outputs.terminal.words import counted, hanging, percent, plain, sentence
+from monitor.outputs.terminal.pieces import hanging, plain, sentence, topics
 
 #: A smaller share of requests that are held back for other reasons isn't worth a warning.
 _NOTICEABLE = 0.005
@@ -60,7 +60,7 @@ def _section(plan: ModelPlan, misreadings: Sequence[Misreading]) -> RenderableTy
     warnings = [Assessment("warning", text) for text in _warnings(plan, misreadings)]
     safe = plan.fixed.error is not None
     lead = Assessment("warning" if not safe else "unknown" if warnings else "ok", _headline(plan))
-    topics = {
+    lines = {
         "Errors": [promises.basis(plan.fixed)] if safe else [],
         "Staff": list(_staff(plan)),
         "Routing": list(_routing(plan)),
@@ -68,14 +68,7 @@ def _section(plan: ModelPlan, misreadings: Sequence[Misreading]) -> RenderableTy
     return Group(
         Rule(plain(title, "bold"), align="left", style="dim"),
         hanging(map(sentence, [lead, *warnings])),
-        hanging(
-            (
-                (Text(topic if index == 0 else "", "bold"), plain(line))
-                for topic, lines in topics.items()
-                for index, line in enumerate(lines)
-            ),
-            gap=2,
-        ),
+        topics(lines),
     )
 
 

@@ -4,7 +4,7 @@ from monitor.drift.status import Alert
 from monitor.evaluation.snapshot import ShownHold
 from monitor.events import iso
 from monitor.outputs.dates import moment
-from monitor.outputs.report_schema import HoldReport
+from monitor.outputs.report_schema.top import HoldReport
 
 
 def acknowledgement(alert: Alert) -> str:

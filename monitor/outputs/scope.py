@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from monitor.evaluation.snapshot import Snapshot
 from monitor.outputs.dates import Dates
-from monitor.outputs.terminal.words import counted
+from monitor.outputs.numbers import counted
 from monitor.sums.buckets import ALL
 
 

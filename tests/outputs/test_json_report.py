@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from monitor.evaluation.evaluator import Selection
 from monitor.evaluation.windows import Window
 from monitor.outputs.json_report import document, render
-from monitor.outputs.report_schema import JsonReport, ReasonsReport, ReviewReason
+from monitor.outputs.report_schema.figures import ReasonsReport, ReviewReason
+from monitor.outputs.report_schema.top import JsonReport
 from monitor.routing.reasons import REASONS
 from monitor.store import Rebuild
 from tests.outputs.recorded import START, ensemble, snapshot_of, stated

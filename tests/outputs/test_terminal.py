@@ -10,8 +10,8 @@ from rich.console import Console
 
 from monitor.evaluation.evaluator import Selection
 from monitor.evaluation.windows import Window
+from monitor.outputs.numbers import percent
 from monitor.outputs.terminal import report
-from monitor.outputs.terminal.words import percent
 from tests.outputs.recorded import START, ensemble, snapshot_of, stated
 from tests.services.deployment import MONITOR
 

@@ -7,7 +7,8 @@ from rich.text import Text
 
 from monitor.offline.comparison.bias import Agreement, BiasCheck, Ranking, Standing
 from monitor.offline.comparison.entrants import Entrant
-from monitor.outputs.terminal.words import NONE, percent, table, times, tiny
+from monitor.outputs.numbers import NONE, percent, times, tiny
+from monitor.outputs.terminal.pieces import table
 
 #: The bin count that is shown unless all are asked for.
 _USUAL_BINS = 20

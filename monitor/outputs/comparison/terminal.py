@@ -12,17 +12,10 @@ from monitor.offline.comparison.overall import Showing
 from monitor.outputs.assessment import Level
 from monitor.outputs.comparison import cautions
 from monitor.outputs.comparison.bias import bias_parts
+from monitor.outputs.numbers import counted, percent, points
 from monitor.outputs.promises import share
 from monitor.outputs.terminal.layout import spaced
-from monitor.outputs.terminal.words import (
-    counted,
-    hanging,
-    mark,
-    percent,
-    plain,
-    points,
-    table,
-)
+from monitor.outputs.terminal.pieces import hanging, mark, plain, table
 
 _DECISIONS: dict[ShipDecision, tuple[Level, str]] = {
     "better": ("ok", "{} is better than {}."),

@@ -14,12 +14,11 @@ from markupsafe import Markup, escape
 from monitor.config.base import DAY
 from monitor.evaluation.snapshot import Blindness, Snapshot
 from monitor.evaluation.timeline import timeline
-from monitor.outputs import headline, promises, scope
-from monitor.outputs.dates import Dates
+from monitor.outputs import headline, numbers, promises, scope
+from monitor.outputs.dates import Dates, moment
 from monitor.outputs.html.live import Live
 from monitor.outputs.html.scripts import scripts
 from monitor.outputs.html.sections import Timelines, sections
-from monitor.outputs.terminal import words
 from monitor.store import Store
 
 #: On a timeline longer than this, the last day is too small to read, so it gets its own chart.
@@ -78,11 +77,11 @@ def _template() -> Template:
     )
     formats = (
         headline.interval,
-        words.moment,
-        words.percent,
-        words.points,
-        words.signed,
-        words.tiny,
+        moment,
+        numbers.percent,
+        numbers.points,
+        numbers.signed,
+        numbers.tiny,
         promises.share,
         promises.threshold,
     )

@@ -20,7 +20,7 @@ from monitor.outputs.html.plots import (
     values,
     well_sampled,
 )
-from monitor.outputs.terminal.words import percent
+from monitor.outputs.numbers import percent
 from monitor.stats import errors, risk
 from monitor.stats.curves import risk_coverage
 from monitor.stats.grid import Cells
@@ -87,9 +87,9 @@ def utility(figures: Figures) -> Chart | None:
     rows = figures.penalties
     if not figures.reliability or rows[0].utility_stated is None:
         return None
-    x, errors = [f"{row.penalty:g}" for row in rows], 1 - (figures.accuracy or 0)
+    x, error_rate = [f"{row.penalty:g}" for row in rows], 1 - (figures.accuracy or 0)
     lines = (
-        ("No routing", GREY, [(r.utility_always_answer, 0, errors) for r in rows]),
+        ("No routing", GREY, [(r.utility_always_answer, 0, error_rate) for r in rows]),
         ("Stated", ORANGE, [(r.utility_stated, r.escalated_stated, r.error_stated) for r in rows]),
         (
             "Calibrated",

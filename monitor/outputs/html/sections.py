@@ -17,8 +17,8 @@ from monitor.outputs.html import causes, charts, diagrams, history
 from monitor.outputs.html.causes import ShownCause
 from monitor.outputs.html.history import AlertPeriod
 from monitor.outputs.html.plots import Chart
+from monitor.outputs.numbers import counted
 from monitor.outputs.responses import hold_sentence
-from monitor.outputs.terminal.words import counted
 from monitor.outputs.verdict import findings, worst_first
 from monitor.routing.promises import Promise
 from monitor.stats.curves import wilson

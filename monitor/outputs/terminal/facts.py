@@ -3,30 +3,21 @@
 from collections.abc import Callable, Iterator
 
 from rich.table import Table
-from rich.text import Text
 
 from monitor.drift.baselines import CALIBRATION
 from monitor.evaluation.figures import Figures
 from monitor.evaluation.snapshot import ModelView, Snapshot
 from monitor.outputs import promises
 from monitor.outputs.dates import Dates
-from monitor.outputs.terminal.words import (
-    counted,
-    hanging,
-    over_floor,
-    percent,
-    plain,
-    signed,
-    times,
-    tiny,
-)
+from monitor.outputs.numbers import counted, over_floor, percent, signed, times, tiny
+from monitor.outputs.terminal.pieces import topics
 from monitor.stats.ensemble import UNSURE
 from monitor.stats.grid import CONFIDENCE
 
 
 def facts(snapshot: Snapshot, view: ModelView) -> Table:
     figures = view.whole.figures
-    topics = {
+    lines = {
         "Traffic": _traffic(figures),
         "Calibration": _calibration(figures),
         "Positives": _positives(figures),
@@ -35,14 +26,7 @@ def facts(snapshot: Snapshot, view: ModelView) -> Table:
         "Routing": _routing(figures),
         "Promise": _promises(snapshot, view),
     }
-    return hanging(
-        (
-            (Text(topic if index == 0 else "", "bold"), plain(line))
-            for topic, lines in topics.items()
-            for index, line in enumerate(lines)
-        ),
-        gap=2,
-    )
+    return topics(lines)
 
 
 def _traffic(figures: Figures) -> Iterator[str]:

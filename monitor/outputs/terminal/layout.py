@@ -12,12 +12,13 @@ from monitor.drift.status import Alert
 from monitor.evaluation.snapshot import ModelView, Snapshot
 from monitor.outputs import drift_findings, explanations, headline, learning, scope, verdict
 from monitor.outputs.assessment import Assessment
-from monitor.outputs.dates import Dates
+from monitor.outputs.dates import Dates, moment
+from monitor.outputs.numbers import counted
 from monitor.outputs.responses import acknowledgement, hold_sentence
 from monitor.outputs.terminal import tables
 from monitor.outputs.terminal.facts import facts
+from monitor.outputs.terminal.pieces import hanging, mark, plain, sentence
 from monitor.outputs.terminal.tables import Part
-from monitor.outputs.terminal.words import counted, hanging, mark, moment, plain, sentence
 
 #: With more models than this, each has a row and a verdict, and `--model` gives the rest.
 _MOST_MODELS_IN_FULL = 3

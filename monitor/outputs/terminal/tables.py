@@ -16,17 +16,8 @@ from monitor.evaluation.figures import Bin, Figures, PenaltyRow
 from monitor.evaluation.snapshot import ScopeView, Snapshot
 from monitor.outputs import headline, verdict
 from monitor.outputs.assessment import Level
-from monitor.outputs.terminal.words import (
-    NONE,
-    mark,
-    percent,
-    plain,
-    points,
-    signed,
-    span,
-    table,
-    tiny,
-)
+from monitor.outputs.numbers import NONE, percent, points, signed, span, tiny
+from monitor.outputs.terminal.pieces import mark, plain, table
 from monitor.routing.policy import PENALTIES
 
 Part = RenderableType | None
