@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from monitor.drift.alerts import Resolution
 from monitor.drift.baselines import Kind
@@ -147,9 +147,9 @@ class AlertReport(ReportPart):
     explanation: str | None = None
     """Where the change lies, in words. It is null until the alert has been explained. It, `slices`
     and `examples` are empty for a caller who may not see requests."""
-    slices: list[SliceReport] = []
+    slices: list[SliceReport] = Field([])
     """The slices that account for the change, best first. It is empty if none stands out."""
-    examples: list[str] = []
+    examples: list[str] = Field([])
     """The ids of some requests that show the change."""
     explained: str | None = None
     """When the explanation was last worked out. It is renewed while the alert fires."""
