@@ -10,7 +10,8 @@ from typing import Annotated, TypeVar, cast
 import typer
 
 from monitor.cli.baseline_view import print_baselines, print_change
-from monitor.cli.common import fail, protect_inputs, reading, say, settings_from, warn_of
+from monitor.cli.common import fail, protect_inputs, say, settings_from
+from monitor.cli.counting import count_files
 from monitor.cli.deployment import run_on_deployment
 from monitor.cli.options import ConfigOption, FilesArgument
 from monitor.config import Settings
@@ -18,9 +19,8 @@ from monitor.drift import baseline_file, edits, watcher
 from monitor.drift.baselines import Baseline, BaselineKey, Kind
 from monitor.drift.edits import BaselineError
 from monitor.drift.state import DriftState
-from monitor.events import Reject, iso
+from monitor.events import iso
 from monitor.offline.baseline_fit import FEWEST_LABELS, fitted
-from monitor.offline.replay import Replay
 from monitor.store import Store
 
 baseline = typer.Typer(no_args_is_help=True)
@@ -148,14 +148,8 @@ def fit(
 
 
 async def _fit(files: list[str], settings: Settings) -> dict[str, dict[BaselineKey, Baseline]]:
-    async def report(_: object, rejects: list[Reject]) -> None:
-        warn_of(rejects)
-
-    with reading(files, settings) as batches:
-        replay = Replay(settings, batches.timed, report, escalates=False)
-        for batch in batches:
-            await replay.feed(batch)
-    return await fitted(replay, batches.timed, time.time())
+    replay, timed, _ = await count_files(files, settings)
+    return await fitted(replay, timed, time.time())
 
 
 def _install(settings: Settings, model: str, baselines: Mapping[BaselineKey, Baseline]) -> None:

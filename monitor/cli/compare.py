@@ -6,16 +6,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import fail, reading, settings_from, warn_of
+from monitor.cli.common import fail, settings_from
+from monitor.cli.counting import count_files
 from monitor.cli.options import ConfigOption, FilesArgument, JsonOption, SegmentOption
-from monitor.cli.showing import warn_of_misread
 from monitor.config import Settings
 from monitor.evaluation.misread import Misreading
-from monitor.events import Reject
 from monitor.offline import comparison
 from monitor.offline.comparison.entrants import Incomparable
 from monitor.offline.comparison.log import Lineup, OutcomeLog
-from monitor.offline.replay import Replay
 from monitor.outputs import comparison as shown
 from monitor.outputs import terminal
 from monitor.stats.crossfit import Recalibration
@@ -70,18 +68,8 @@ async def _graded(
     segment: str | None,
     names: tuple[str, ...],
 ) -> tuple[Lineup, list[Misreading]]:
-    async def send(_: object, rejects: list[Reject]) -> None:
-        warn_of(rejects)
-
     log = OutcomeLog()
-    with reading(files, settings) as batches:
-        run = Replay(settings, batches.timed, send, escalates=False, observe=log.observe)
-        for batch in batches:
-            await run.feed(batch)
-    misread = await run.misread(segment)
-    warn_of_misread(misread)
-    if not run.counted:
-        fail("no row could be read")
+    run, _, misread = await count_files(files, settings, segment, log.observe)
     catalog = {s: v for s, v in (await run.store.catalog()).items() if segment in (None, s.segment)}
     if segment and not catalog:
         fail(f"nothing has been seen for segment {segment!r}")

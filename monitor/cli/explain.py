@@ -13,7 +13,8 @@ import typer
 
 from monitor import explain as explaining
 from monitor.cli import showing
-from monitor.cli.common import fail, reading, settings_from, warn_of
+from monitor.cli.common import fail, settings_from
+from monitor.cli.counting import count_files
 from monitor.cli.options import (
     ConfigOption,
     FilesOrDeploymentArgument,
@@ -32,9 +33,8 @@ from monitor.drift import watcher
 from monitor.drift.lookup import UnknownAlert, find_alert
 from monitor.drift.status import Alert
 from monitor.evaluation import explanations
-from monitor.events import Reject, time_of
+from monitor.events import time_of
 from monitor.explain import Measurement, Question
-from monitor.offline.replay import Replay
 from monitor.outputs import terminal
 from monitor.outputs.dates import Dates
 from monitor.outputs.explanations import explanation_report, for_terminal
@@ -133,25 +133,14 @@ class _Asked:
 
 
 async def _from_files(files: list[str], settings: Settings, asked: _Asked) -> None:
-    async def send(_: object, rejects: list[Reject]) -> None:
-        warn_of(rejects)
-
     of_alert = asked.alert is not None
     if of_alert or asked.filters.since or asked.filters.until:
         # The period may lie anywhere in the files, so its finest samples must last to their end.
         settings = settings.replace(retention=_FOR_EVER)
-    with reading(files, settings) as batches:
-        run = Replay(settings, batches.timed, send, escalates=False, watches=of_alert)
-        for batch in batches:
-            await run.feed(batch)
-    showing.warn_of_misread(await run.misread(asked.filters.segment))
-    if not run.counted:
-        fail("no row could be read")
+    run, timed, _ = await count_files(files, settings, asked.filters.segment, watches=of_alert)
     if of_alert:
         await run.finish()
-    await asked.answer(
-        run.store, run.settings, run.alerts, Dates(batches.timed, run.now), live=False
-    )
+    await asked.answer(run.store, run.settings, run.alerts, Dates(timed, run.now), live=False)
 
 
 def _from_deployment(settings: Settings, asked: _Asked) -> None:

@@ -10,7 +10,8 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from monitor.cli import showing
-from monitor.cli.common import fail, reading, settings_from, warn_of
+from monitor.cli.common import fail, settings_from
+from monitor.cli.counting import count_files
 from monitor.cli.options import (
     ConfigOption,
     FilesOrDeploymentArgument,
@@ -26,10 +27,8 @@ from monitor.config.base import ProperShare
 from monitor.config.routing import Assurance
 from monitor.evaluation import misread
 from monitor.evaluation.misread import Misreading
-from monitor.events import Reject
 from monitor.offline import planning
 from monitor.offline.planning import ModelPlan, PlanRequest
-from monitor.offline.replay import Replay
 from monitor.outputs import plans, terminal
 from monitor.processor import Receipt
 from monitor.store import Store
@@ -96,7 +95,6 @@ def plan(
         sys.stdout.write(plans.as_json(found, misreadings) + "\n")
     else:
         terminal.write(plans.for_terminal(found, misreadings))
-    showing.warn_of_misread(misreadings)
 
 
 def _share(option: str, text: str | None, kind: Any) -> float | None:
@@ -109,9 +107,6 @@ def _share(option: str, text: str | None, kind: Any) -> float | None:
 async def _from_files(
     files: list[str], settings: Settings, asked: PlanRequest, filters: showing.Filters
 ) -> _Planned:
-    async def send(_: object, rejects: list[Reject]) -> None:
-        warn_of(rejects)
-
     with_penalties: set[Stream] = set()
 
     def observe(receipt: Receipt) -> None:
@@ -119,20 +114,9 @@ async def _from_files(
         rows, _ = scores.fields.given("penalty")
         with_penalties.update(scores.streams[index] for index in set(scores.stream[rows].tolist()))
 
-    with reading(files, settings) as batches:
-        run = Replay(settings, batches.timed, send, escalates=False, observe=observe, watches=False)
-        for batch in batches:
-            await run.feed(batch)
-    misreadings = await run.misread(filters.segment)
-    if not run.counted:
-        showing.warn_of_misread(misreadings)
-        fail("no row could be read")
-    asked = replace(
-        asked,
-        selection=filters.selection(run.now),
-        timed=batches.timed,
-        with_penalties=with_penalties,
-    )
+    run, timed, misreadings = await count_files(files, settings, filters.segment, observe)
+    selection = filters.selection(run.now)
+    asked = replace(asked, selection=selection, timed=timed, with_penalties=with_penalties)
     return await planning.plan(run.store, run.settings, run.now, asked), misreadings
 
 
@@ -145,6 +129,8 @@ def _from_deployment(settings: Settings, asked: PlanRequest, filters: showing.Fi
         live = replace(asked, selection=filters.selection(now), live=True)
         found = await planning.plan(store, settings, now, live)
         models, judged = [each.model for each in found], misread.latest(settings, now)
-        return found, await misread.misreadings(store, settings, models, judged, False, True)
+        misreadings = await misread.misreadings(store, settings, models, judged, False, True)
+        showing.warn_of_misread(misreadings)
+        return found, misreadings
 
     return run_on_deployment(settings, read)

@@ -1,4 +1,4 @@
-"""What `replay` and `report` share: choosing what to report on, and writing the report."""
+"""What the commands that report share: choosing what to report on, and writing the report."""
 
 import sys
 from pathlib import Path

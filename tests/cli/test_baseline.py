@@ -144,6 +144,13 @@ def test_fit_leaves_out_requests_whose_labels_are_not_mature(tmp_path, monkeypat
     assert [band["labels"] for band in entry["positive"]] == [240]
 
 
+def test_fit_says_if_its_files_seem_misread(tmp_path):
+    path, output = tmp_path / "validation.csv", tmp_path / "fitted.json"
+    lines = [f"{i},m,cat,0.9,Q-{i % 2}" for i in range(200)]
+    path.write_text("\n".join(["id,model,answer,confidence,label", *lines]))
+    assert "None of 200 labels equals its answer" in baseline("fit", path, "--output", output)
+
+
 def one_band(**changed):
     band = {"up_to": 0.9, "labels": 10, "stated": 0.88, "observed": 0.8, **changed}
     entry = {"kind": "calibration_drift", "segment": None, "confidence": [band]}
