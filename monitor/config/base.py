@@ -4,6 +4,7 @@ import math
 import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -11,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SecretStr,
     TypeAdapter,
     ValidationError,
 )
@@ -57,6 +59,18 @@ def _proper(value: float) -> float:
     return value
 
 
+def is_web_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:  # Its text may quote a password.
+        return False
+
+
+def _trimmed(secret: SecretStr) -> SecretStr:
+    return SecretStr(secret.get_secret_value().strip())
+
+
 #: Tells the settings reference to write a number of seconds as a duration.
 IS_DURATION = Field(json_schema_extra={"format": "duration"})
 
@@ -65,6 +79,8 @@ Span = Annotated[float, Field(gt=0, lt=math.inf), BeforeValidator(duration), IS_
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(share)]
 #: A share that is neither none nor all, such as a limit on errors.
 ProperShare = Annotated[float, BeforeValidator(share), AfterValidator(_proper)]
+#: It is trimmed, because a secret that was saved to a file often ends in a line break.
+Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 
 
 class SettingsSection(BaseModel):

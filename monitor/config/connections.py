@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from monitor.config.base import SettingsSection, Span
+from monitor.config.base import Secret, SettingsSection, Span
 from monitor.config.logins import OAuthSettings
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
@@ -138,7 +138,7 @@ class HttpSettings(SettingsSection):
     `identity_header`. Figures, metrics and the policy never ask for a login."""
     port: int = Field(6066, ge=0, le=65_535)
     """The port to listen on. With 0, the worker takes a free port and logs it."""
-    token: SecretStr | None = Field(None, min_length=1)
+    token: Secret | None = Field(None, min_length=1)
     """The bearer token for the API. A browser gives it as the password, with any user name. Once
     it is set, it is needed on loopback too."""
     identity_header: str | None = Field(None, pattern=r"^[A-Za-z0-9-]+$")

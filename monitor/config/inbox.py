@@ -1,10 +1,8 @@
 """Whether escalations are kept for review in the browser, and for how long."""
 
-from urllib.parse import urlsplit
-
 from pydantic import Field, SecretStr, field_validator
 
-from monitor.config.base import DAY, MINUTE, Duration, SettingsSection, Span
+from monitor.config.base import DAY, MINUTE, Duration, Secret, SettingsSection, Span, is_web_address
 
 
 class InboxSettings(SettingsSection):
@@ -21,19 +19,12 @@ class InboxSettings(SettingsSection):
     """How long a request stays with a reviewer whose page has gone silent."""
     undo_for: Duration = 5
     """How long a verdict from the page can be undone before its label is published."""
-    webhook: SecretStr | None = None
+    webhook: Secret | None = None
     """A URL to which each verdict is posted."""
 
     @field_validator("webhook")
     @classmethod
     def _web_address(cls, webhook: SecretStr | None) -> SecretStr | None:
-        if webhook is None:
-            return None
-        try:
-            url = urlsplit(webhook.get_secret_value())
-            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            usable = False
-        if not usable:
+        if webhook is not None and not is_web_address(webhook.get_secret_value()):
             raise ValueError("must be like https://app.example.com/verdicts")
         return webhook

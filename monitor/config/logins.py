@@ -6,12 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from monitor.config.base import SettingsSection
-
-
-def _trimmed(secret: SecretStr) -> SecretStr:
-    """A secret that was saved to a file often ends in a line break."""
-    return SecretStr(secret.get_secret_value().strip())
+from monitor.config.base import Secret, SettingsSection, is_web_address
 
 
 def _is_one_word(text: str) -> bool:
@@ -26,12 +21,7 @@ def _token(secret: SecretStr) -> SecretStr:
 
 def _address(url: SecretStr) -> SecretStr:
     text = url.get_secret_value()
-    try:
-        parts = urlsplit(text)
-        is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # Its text may quote a password.
-        is_http = False
-    if not is_http or not _is_one_word(text) or ",http" in text:
+    if not is_web_address(text) or not _is_one_word(text) or ",http" in text:
         raise ValueError("it must be one http:// or https:// address")
     return url
 
@@ -44,8 +34,7 @@ def _extensions(table: dict[str, str]) -> dict[str, str]:
     return table
 
 
-_Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
-_Url = Annotated[_Secret, AfterValidator(_address)]
+_Url = Annotated[Secret, AfterValidator(_address)]
 
 
 class SchemaRegistrySettings(SettingsSection):
@@ -54,9 +43,9 @@ class SchemaRegistrySettings(SettingsSection):
     may carry Avro, Protobuf and JSON Schema."""
     username: str | None = None
     """The user name for basic authentication, or a Confluent Cloud API key."""
-    password: _Secret | None = None
+    password: Secret | None = None
     """The password for `username`, or the API key's secret."""
-    token: Annotated[_Secret, AfterValidator(_token)] | None = None
+    token: Annotated[Secret, AfterValidator(_token)] | None = None
     """A bearer token, in place of `username` and `password`."""
     ca_file: Path | None = None
     """A PEM file of the authorities to trust in place of the system's."""
@@ -86,7 +75,7 @@ class OAuthSettings(SettingsSection):
     """The identity provider's token endpoint."""
     client_id: str | None = None
     """The client's id at the identity provider."""
-    client_secret: _Secret | None = None
+    client_secret: Secret | None = None
     """The client's secret."""
     scope: str | None = None
     """The scopes to ask for, separated by spaces."""

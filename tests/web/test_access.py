@@ -51,6 +51,7 @@ async def ok(request):
         (TOKEN, basic(b"s3cret:"), 401),
         (TOKEN, basic(b"\xff"), 401),
         ({"token": "s3cret"}, {}, 401),
+        ({"token": "s3cret\n"}, BEARER, 200),
         (PROXY, ADA, 200),
         (PROXY, ADA | {"X-User": " "}, 403),
         (PROXY, ADA | {"Host": "other.example"}, 403),
@@ -106,6 +107,7 @@ def test_logging_in_leads_back_to_the_same_view():
         ({"public_url": "monitor.example.com"}, "must be like https://"),
         ({"public_url": "https://ada:pw@monitor.example.com"}, "no login"),
         ({"token": ""}, "at least 1"),
+        ({"token": " \n"}, "at least 1"),
     ],
 )
 def test_settings_that_would_guard_nothing_are_refused(settings, cause):
