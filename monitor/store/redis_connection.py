@@ -22,6 +22,7 @@ from redis.exceptions import (
 
 from monitor.config.connections import RedisSettings
 from monitor.store.base import StoreMismatch, StoreUnavailable
+from monitor.store.packing import packing_directly
 from monitor.store.primary_pool import PrimaryPool
 
 _TIMEOUT = 5.0
@@ -62,9 +63,12 @@ class RedisConnection:
             if settings.cluster:
                 # The first address is kept, since it may be a name that outlives every node.
                 self.client = RedisCluster.from_url(url, dynamic_startup_nodes=False, **options)
+                of_nodes = self.client.get_connection_kwargs()
+                of_nodes["connection_class"] = packing_directly(of_nodes["connection_class"])
             else:
-                pool = ConnectionPool if allow_replica else PrimaryPool
-                self.client = Redis.from_pool(pool.from_url(url, **options))
+                pool = (ConnectionPool if allow_replica else PrimaryPool).from_url(url, **options)
+                pool.connection_class = packing_directly(pool.connection_class)
+                self.client = Redis.from_pool(pool)
             #: Where the server is, without the password.
             self.address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
         except (ValueError, RedisClusterException):
