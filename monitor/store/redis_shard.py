@@ -43,6 +43,8 @@ from monitor.sums.rows import compacted_length
 _SETTLED = 10 * MINUTE
 #: One script compacts about this many bytes, since Redis serves nobody else meanwhile.
 _COMPACTED_AT_ONCE = 500_000
+#: Buckets that are due to be compacted are read so many at a time.
+_READ_AT_ONCE = 100
 
 
 class RedisShard:
@@ -50,6 +52,7 @@ class RedisShard:
         self.connection, self.keys, self.stamp = connection, keys, stamp
         self._catalog: tuple[bytes, Catalog] = b"", {}
         self._written: dict[Bucket, float] = {}
+        self._settled: list[Bucket] = []
         self._next_sweep = 0.0
         self._compactor = Compactor()
 
@@ -105,9 +108,11 @@ class RedisShard:
             return False
         buckets: list[Any] = list(change.sums)
         self._written.update({b: change.now for b in buckets if abs(b[1]) >= HOUR})
+        due = [buckets[n - 1] for n in details] + self._some_settled(change.now)
         # The batch has landed. A compaction that fails is tried again as the bucket grows.
         with suppress(StoreUnavailable):
-            await self._compact([buckets[n - 1] for n in details] + self._settled(change.now))
+            for start in range(0, len(due), _READ_AT_ONCE):
+                await self._compact(due[start : start + _READ_AT_ONCE])
         return True
 
     async def handovers(self, position: Position) -> list[bytes]:
@@ -181,14 +186,15 @@ class RedisShard:
     async def mark_rebuilt(self, rebuild: Rebuild) -> None:
         await self.connection.run("SET", self.keys.rebuilt, json.dumps(rebuild))
 
-    def _settled(self, now: float) -> list[Bucket]:
-        if now < self._next_sweep:
-            return []
-        self._next_sweep = now + MINUTE
-        settled = [bucket for bucket, written in self._written.items() if now - written > _SETTLED]
-        for bucket in settled:
-            del self._written[bucket]
-        return settled
+    def _some_settled(self, now: float) -> list[Bucket]:
+        """Every stream's buckets settle at once, so each commit takes only a few of them."""
+        if now >= self._next_sweep:
+            self._next_sweep = now + MINUTE
+            for bucket in [b for b, written in self._written.items() if now - written > _SETTLED]:
+                self._settled.append(bucket)
+                del self._written[bucket]
+        some, self._settled = self._settled[:_READ_AT_ONCE], self._settled[_READ_AT_ONCE:]
+        return some
 
     async def _compact(self, buckets: list[Bucket]) -> None:
         keys = self._bucket_keys(buckets)

@@ -24,7 +24,7 @@ from monitor.store.redis import RedisStore
 from monitor.streams import Stream
 from monitor.sums.buckets import MARKS, TOTAL, Bucket
 from monitor.sums.defaults import MARK
-from monitor.sums.rows import compact, layout
+from monitor.sums.rows import compact, compacted_length, layout
 from monitor.sums.tables import Table
 from tests.support import NOW, Monitor, batch_of, differences, mixed_traffic, stated
 
@@ -188,6 +188,22 @@ async def test_a_busy_bucket_stays_small_and_exact(rig):
     (rows,) = await rig.store.read([Bucket(Stream("m").number, TOTAL, 0)])
     assert len(rows) < 3 * len(compact(rows))
     assert layout(15).unpack([rows]).count(Table.GRADED_HITS) == 6_000
+
+
+@opened
+async def test_buckets_that_settle_together_are_compacted_a_few_at_a_time(redis_rig):
+    store, settings = redis_rig.store, redis_rig.settings
+    await redis_rig.take(*(stated(n, model=f"m{n % 5}", segment=f"s{n // 5}") for n in range(90)))
+    buckets = [
+        Bucket(stream.number, span, int(NOW // span * span))
+        for stream in await store.catalog()
+        for span in (3_600, 86_400)
+    ]
+    loose = []
+    for later in (700, 701, 702):
+        await Processor(store, settings).process(batch_of([], settings), NOW + later)
+        loose.append(sum(not compacted_length(rows) for rows in await store.read(buckets)))
+    assert len(buckets) > loose[0] > 0 == loose[-1]
 
 
 @opened
