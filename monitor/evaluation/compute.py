@@ -48,13 +48,13 @@ from monitor.sums.tables import (
 
 
 def compute_figures(
-    sums: Sums, mature: Sums, binning: CalibrationSettings, names: StreamInfo
+    sums: Sums, mature: Sums, binning: CalibrationSettings, names: StreamInfo, tables: bool = True
 ) -> Figures:
     """Compute every figure for one model, segment or version over one window.
 
     Figures that need labels come from `mature`, the sums of the mature predictions. That is the
     same as `sums` unless `labels.mature_after` is set. `names` supplies the names of classes and
-    ensemble members.
+    ensemble members. Without `tables`, there are no rows by penalty, bin, class or member.
     """
     graded, labelled = mature.cells(GRADED), mature.count(Table.LABELLED)
     binned = {method: errors.coarsen(graded, binning.bins, method) for method in errors.BINNINGS}
@@ -72,11 +72,11 @@ def compute_figures(
             mature, {method: b[0] for method, b in binned.items()}, binning.binning
         ),
         decisions=_decisions(sums, mature, graded),
-        penalties=_penalties(sums, mature),
-        reliability=_reliability(*binned[binning.binning]),
+        penalties=_penalties(sums, mature) if tables else [],
+        reliability=_reliability(*binned[binning.binning]) if tables else [],
         positives=_positives(mature.cells(POSITIVES)),
-        classes=_classes(mature, names.classes),
-        members=_members(sums, names.members),
+        classes=_classes(mature, names.classes) if tables else [],
+        members=_members(sums, names.members) if tables else [],
         reviews=_reviews(sums),
         other_labels=_other_labels(sums),
         shapes=Shapes(

@@ -176,10 +176,12 @@ async def _view(
             info = StreamInfo(
                 min(catalog[s].first for s in streams), latest.last, latest.classes, latest.members
             )
-            windows, standard = {}, [ALL] if brief and len(streams) < len(sums) else STANDARD
+            windows, is_part = {}, len(streams) < len(sums)
+            standard = [ALL] if brief and is_part else STANDARD
             for window in dict.fromkeys([*standard, selection.name]):
+                tables = window == selection.name or not is_part
                 windows[window] = compute_figures(
-                    *total(streams, window), settings.calibration, info
+                    *total(streams, window), settings.calibration, info, tables
                 )
             live = info.live(now, settings.limits)
             scopes[streams] = ScopeView(streams, info, live, windows, windows[selection.name])

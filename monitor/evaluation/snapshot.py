@@ -26,8 +26,9 @@ Measure: TypeAlias = Literal["accuracy", "confidence", "disagreement"]
 class ScopeView:
     """The figures of a model, or of one of its segments or versions.
 
-    `live` is false once it has retired. `windows` holds the figures of each rolling window,
-    though a segment's or a version's may have been left out (see `evaluate`).
+    `live` is false once it has retired. `windows` holds the figures of each rolling window. A
+    segment's or a version's lack the tables that only `figures` shows, and may have been left out
+    altogether (see `evaluate`).
     """
 
     streams: tuple[Stream, ...]

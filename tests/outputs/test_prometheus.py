@@ -9,6 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from docs.generate import REFERENCE, pages
 from monitor.config.base import DAY
+from monitor.evaluation import evaluator
+from monitor.evaluation.compute import compute_figures
 from monitor.evaluation.misread import Misreading
 from monitor.evaluation.snapshot import ShownHold
 from monitor.kafka.metrics import WorkerMetrics
@@ -17,6 +19,7 @@ from monitor.outputs.prometheus.catalogue import GROUPS
 from tests.outputs.exported import exposition
 from tests.outputs.recorded import START, ensemble, snapshot_of, stated
 from tests.services import tool
+from tests.support import Monitor, mixed_traffic
 
 AWKWARD = 'a "quoted"\\ name,\nwith {braces} and 名前'
 
@@ -140,3 +143,10 @@ def test_the_text_is_what_the_client_library_would_write_however_it_is_cut(busy,
     assert len({family.name for family in parsed}) == len(parsed)
     monkeypatch.setattr("monitor.outputs.prometheus.exposition._PIECE", 700)
     assert exposition(busy) == text
+
+
+def test_no_series_needs_the_tables_that_a_segments_windows_lack(monkeypatch):
+    monitor = Monitor(calibration={"min_labels": 1}).take(*mixed_traffic(1))
+    spared = exposition(monitor.snapshot())
+    monkeypatch.setattr(evaluator, "compute_figures", lambda *given: compute_figures(*given[:4]))
+    assert b'segment="' in spared and exposition(monitor.snapshot()) == spared
