@@ -62,7 +62,11 @@ def _evaluations(worker, tree):
 
 
 def _get(worker, path):
-    status, text = http_get(f"http://{worker.address}{path}", timeout=600)
+    """A page that takes over ten seconds to make gives a 503, and is there for a later try."""
+    for _ in range(12):
+        status, text = http_get(f"http://{worker.address}{path}", timeout=600)
+        if status != 503:
+            break
     if status != 200:
         raise RuntimeError(f"{path} gave {status}: {text[:500]}")
     return text

@@ -40,7 +40,10 @@ def _freshness() -> str:
 
 
 def _worker() -> str:
-    note = "Each worker has its own, and the usual `process_*` metrics too."
+    note = (
+        "Each worker has its own, and the usual `process_*` metrics too. Its CPU and resident "
+        "memory include those of its [evaluator](../architecture.md#the-evaluator)."
+    )
     return _section("The worker's health", note, _rows(WorkerMetrics()))
 
 

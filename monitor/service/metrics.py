@@ -79,7 +79,7 @@ class Metrics:
         )
         self.upkeep_time = self.gauge(
             "upkeep_duration_seconds",
-            "Time that a periodic task last took: drift or evaluate.",
+            "Time that a periodic task last took, on whichever worker: drift or evaluate.",
             task=(),
         )
         self.upkeep_failures = self.counter(

@@ -1,7 +1,7 @@
 """The JSON report is public, so what a release has written must stay as it was."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import get_args
@@ -89,6 +89,10 @@ def test_the_schema_knows_every_reason():
     assert set(get_args(ReviewReason)) == {*REASONS, "any"}
 
 
+def fields_of(figures):
+    return {field.name: getattr(figures, field.name) for field in fields(figures)}
+
+
 def test_a_new_internal_field_stays_out(snapshot):
     figures = snapshot.models["llm"].whole.figures
 
@@ -96,13 +100,13 @@ def test_a_new_internal_field_stays_out(snapshot):
     class Wider(type(figures)):
         scratch: int = 0
 
-    report = document(with_figures(snapshot, Wider(**vars(figures))))
+    report = document(with_figures(snapshot, Wider(**fields_of(figures))))
     assert report["models"]["llm"] == document(snapshot)["models"]["llm"]
 
 
 def test_a_missing_internal_field_is_an_error(snapshot):
     figures = snapshot.models["llm"].whole.figures
-    renamed = SimpleNamespace(**vars(figures.calibration))
+    renamed = SimpleNamespace(**fields_of(figures.calibration))
     del renamed.ece
     figures = replace(figures, calibration=renamed)
     with pytest.raises(ValidationError, match=r"calibration\.ece"):

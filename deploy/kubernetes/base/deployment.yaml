@@ -63,7 +63,8 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-          # A worker uses about one core at most, so a CPU limit would only throttle it.
+          # A busy worker and its evaluator use a little over one core, so a CPU limit would only
+          # throttle them. The memory request covers both at the default cap of 2,000 streams.
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 1Gi}
