@@ -15,6 +15,7 @@ import structlog
 from monitor.config import Settings
 from monitor.config.base import MINUTE
 from monitor.config.connections import HttpSettings
+from monitor.config.notify import NotifySettings
 from monitor.config.serve import ServeSettings
 from monitor.demo.screen import Screen
 from monitor.demo.simulation import LeftForTheUser, Reviewers, Simulation
@@ -48,7 +49,8 @@ async def run(settings: Settings, seed: int, speed: float, keep_going: bool) -> 
         folder = stack.enter_context(
             TemporaryDirectory(prefix="monitor-demo-", ignore_cleanup_errors=True)
         )
-        settings = settings.replace(serve=ServeSettings(data=Path(folder)))
+        # Its incident must page nobody.
+        settings = settings.replace(serve=ServeSettings(data=Path(folder)), notify=NotifySettings())
         reviewers = partial(Reviewers, traffic)
         local = await assemble(settings, stack, simulation.now, linger=0, tap=reviewers)
         if intake := local.service.processor.reviews:

@@ -10,7 +10,6 @@ from aiohttp import web
 
 from monitor.config import Settings
 from monitor.config.connections import HttpSettings
-from monitor.config.notify import NotifySettings
 from monitor.inputs.messages.traced import TracedCalls
 from monitor.notify.notifier import Notifier
 from monitor.service.consumer import Consumer
@@ -56,9 +55,9 @@ class Service:
         self.consumer = Consumer(
             settings, processor, sink, self.health, metrics, counting_clock or clock, self._calls
         )
-        # The demo runs on a simulated clock, and its incident must page nobody.
-        live = settings if clock is time.time else settings.replace(notify=NotifySettings())
-        self.notifier = Notifier(live, metrics.notifications, metrics.notifications_failing, clock)
+        self.notifier = Notifier(
+            settings, metrics.notifications, metrics.notifications_failing, clock
+        )
         self.upkeep = Upkeep(settings, processor, Evaluator(settings, store, self.announce, clock))
         self.inlet = inlet
         self.access = access = Access(settings.http)

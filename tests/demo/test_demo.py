@@ -14,6 +14,7 @@ from monitor.events import iso
 from tests.services import wait_for
 from tests.services.deployment import MONITOR
 from tests.services.process import http_get
+from tests.services.stand_ins import Receiver
 
 
 def test_traffic_follows_its_seed_however_it_is_fetched():
@@ -49,8 +50,9 @@ def test_the_context_is_enough_to_tell_the_right_answer():
             assert truth_in(fields["context"]) == truth
 
 
-def test_the_story_is_told_and_served_though_its_port_is_busy():
-    with socket.create_server(("127.0.0.1", 0)) as busy:
+def test_the_story_is_told_and_served_though_its_port_is_busy(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as busy, Receiver() as receiver:
+        monkeypatch.setenv("MONITOR_NOTIFY__URLS", receiver.notify_url)
         port = busy.getsockname()[1]
         command = [MONITOR, "demo", "--speed", "10000", "--port", str(port), "--keep-going"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as demo:
@@ -64,6 +66,7 @@ def test_the_story_is_told_and_served_though_its_port_is_busy():
             finally:
                 demo.send_signal(signal.SIGTERM)
     assert demo.returncode == 0
+    assert receiver.requests == []
     assert f"Port {port} can't be used" in told
     assert "\x1b" not in told
     news = re.findall(r"(ALERT|WARNING|RESOLVED): ([\w-]+)", told)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.services import Deployment, Redis, wait_for
-from tests.services.stand_ins import StandIn
+from tests.services.stand_ins import Receiver
 
 CONFIG = "[drift]\nstep = 1\n[baseline]\nsize = 200\nmin_duration = 0\n"
 _ids = count()
@@ -22,11 +22,6 @@ def redis(tmp_path_factory):
         yield server
 
 
-class Receiver(StandIn):
-    def answer(self, *request):
-        return 200, {}
-
-
 @pytest.fixture(scope="module")
 def receiver():
     with Receiver() as server:
@@ -35,7 +30,7 @@ def receiver():
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory, kafka, redis, receiver):
-    folder, urls = tmp_path_factory.mktemp("evaluator"), [receiver.url.replace("http", "json")]
+    folder, urls = tmp_path_factory.mktemp("evaluator"), [receiver.notify_url]
     settings = {"kafka__partitions": 1, "notify__urls": urls}
     with Deployment(folder, kafka, redis.url, CONFIG, **settings) as deployed:
         yield with_two_workers(deployed)

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 
 import msgspec
 import pytest
@@ -150,10 +149,10 @@ class Drifting:
         self.sent += events
 
 
-def serve(source, urls, **options):
+def serve(source, urls):
     async def run():
         settings, store = Settings(notify={"urls": urls}), MemoryStore()
-        await Service(settings, source, source, store, Metrics(), **options).run()
+        await Service(settings, source, source, store, Metrics()).run()
         return await store.versions()
 
     return asyncio.run(run())
@@ -169,12 +168,6 @@ def test_a_hanging_receiver_delays_no_alert_no_other_receiver_and_no_exit(hooks,
     assert told(healthy) == [[source.sent[0]["event_id"]]]
     still_sending = [thread for thread in threading.enumerate() if thread.name == "notify"]
     assert still_sending and all(thread.daemon for thread in still_sending)
-
-
-def test_a_service_on_a_simulated_clock_announces_nothing(hook):
-    source = Drifting(lambda: True)
-    documents = serve(source, [hook.url], clock=lambda: time.time())
-    assert source.sent and not [name for name in documents if name.startswith("notify")]
 
 
 def test_an_unreadable_outbox_of_another_url_does_not_end_the_service():

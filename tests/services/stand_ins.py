@@ -1,4 +1,4 @@
-"""Small HTTP servers in this process, in place of a schema registry and an identity provider."""
+"""Small HTTP servers in this process, in place of those that the monitor calls."""
 
 import json
 import ssl
@@ -123,3 +123,14 @@ class IdentityProvider(StandIn):
         claims |= {"aud": form.get("audience", "nobody"), "scope": form.get("scope", "")}
         self.granted.append(jwt.encode({"alg": "ES256", "kid": "1"}, claims, self._key))
         return 200, {"access_token": self.granted[-1], "expires_in": self.lifetime}
+
+
+class Receiver(StandIn):
+    """Takes any notification."""
+
+    @property
+    def notify_url(self):
+        return self.url.replace("http", "json")
+
+    def answer(self, *request):
+        return 200, {}
