@@ -26,7 +26,7 @@ def series_while_learning(baseline: Baseline, kind: Kind, sums: Floats) -> tuple
     return family, family.compare(sums, baseline.sums, 0, 0).series
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Comparer:
     check: Check
     kind: Kind

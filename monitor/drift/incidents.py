@@ -25,7 +25,7 @@ _WIDER = 0.3
 _RELAPSE = 0.3
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class IncidentTracker:
     """One check's incident at one look, which is taken at `time`."""
 
@@ -53,12 +53,11 @@ class IncidentTracker:
         """Take in a look and its sums, and return any shift that needs a new alert."""
         check, incident = self._check, self._check.incident
         assert check.detector is not None
-        if check.recent is None:
-            check.recent = np.zeros((2, *sums.shape))
-        nothing_to_see = incident is None and check.detector.calm
-        check.recent = (
-            0 * check.recent if nothing_to_see else check.recent + np.array([0 * sums, sums])
-        )
+        recent, nothing_to_see = np.zeros((2, *sums.shape)), incident is None and check.detector.calm
+        if not nothing_to_see:
+            recent[1] = sums
+            recent += 0 if check.recent is None else check.recent
+        check.recent = recent
         if incident is None:
             return self._detect(weighed) if check.detector.evidence >= 1 else None
         if (fall := self._new_fall(incident, weighed)) is not None:

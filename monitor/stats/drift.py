@@ -39,7 +39,8 @@ class FalseAlarmBudget(NamedTuple):
 
     def spent_in(self, seconds: Floats | float) -> Floats:
         """The weight w of a period."""
-        spent: Floats = np.clip(seconds / self.step, 1, max(_LONGEST_SPELL * self.steps, 1))
+        longest = max(_LONGEST_SPELL * self.steps, 1)
+        spent: Floats = np.minimum(np.maximum(seconds / self.step, 1.0), longest)
         return self.share * spent
 
 
@@ -108,7 +109,7 @@ class Detector:
         spent = budget.spent_in(elapsed)
         # A look that can say little about a shift gets less than w. Otherwise R would climb,
         # with nothing to bring it down, in any range of confidence that a model doesn't use.
-        information = np.minimum(look.variance + look.least + 1e-4, 1)
+        information = np.minimum(look.variance + look.least + 1e-4, 1.0)
         with_now = np.logaddexp(self.log_r, np.log(spent * information))
         earlier = np.exp(self.log_r - with_now)
         self.log_r = with_now + look.log_ratio
@@ -116,10 +117,10 @@ class Detector:
         self.began = time + (self.began - time) * earlier
 
         # Dividing ln R also divides the ln w in it. The second term gives that back.
-        worth = 1 / wobble.dispersion(family.series, self.sums[2])
+        worth = 1.0 / wobble.dispersion(family.series, self.sums[2])
         moments = np.log(budget.spent_in(np.maximum(_UNCERTAIN * (time - self.began), elapsed)))
-        scores = family.log_prior + worth * self.log_r + (1 - worth) * moments
-        at_rest = family.log_prior + worth * np.log(spent) + (1 - worth) * moments
+        prior = family.log_prior + (1.0 - worth) * moments
+        scores, at_rest = prior + worth * self.log_r, prior + worth * math.log(spent)
         weighed = Weighed(
             scores, _log_sum(at_rest) - math.log(budget.share), math.log(budget.steps)
         )

@@ -50,8 +50,8 @@ def rate_at(stated: Floats, curve: Cells) -> Floats:
     """
     n = np.maximum(curve.n, _TINY)
     rate, mean = curve.hits / n, curve.stated / n
-    slope = np.minimum(rate * (1 - rate) / np.maximum(mean * (1 - mean), _TINY), 1)
-    return np.minimum(np.maximum(rate + slope * (stated - mean), 0), 1)
+    slope = np.minimum(rate * (1.0 - rate) / np.maximum(mean * (1.0 - mean), _TINY), 1.0)
+    return np.minimum(np.maximum(rate + slope * (stated - mean), 0.0), 1.0)
 
 
 def _accuracy_by_cell(curve: Cells | None, n: Floats, stated: Floats) -> Floats:

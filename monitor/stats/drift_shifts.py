@@ -161,7 +161,7 @@ class CalibrationShifts(Shifts):
         self.bands = len(subjects)
         self._relative = subjects == "positives"
         self._theta = np.array(rows)
-        self._growth = np.expm1(self._theta)
+        self._growth = np.expm1(self._theta).T.copy()
         self._size = np.abs(self._theta)
         self._inside = (self._size > 0).T.astype(np.float64)
         self._profiles = np.array(profiles) ** np.array([1, 2, 1])[:, None, None]
@@ -183,27 +183,32 @@ class CalibrationShifts(Shifts):
         seen says little, and no change in the mix of confidences looks like a shift.
         `dispersion` is the stream's usual one over minutes. Clusters within it are not retries.
         """
-        n, stated, hits = labels = labels[:, : self.bands]
-        p, m = stated / np.maximum(n, 1), n
+        labels = labels[:, : self.bands]
+        n, hits = labels[0], labels[2]
+        p, m = labels[1] / np.maximum(n, 1.0), n
         if reference is not None:
             reference = reference[:, : self.bands]
-            both = Cells(*(reference + labels))
-            p, m = rate_at(p, both), n * reference[0] / np.maximum(both.n, 1)
-        excess, variance = hits - n * p, m * p * (1 - p)
+            both = reference + labels
+            p = rate_at(p, Cells(both[0], both[1], both[2]))
+            m = n * reference[0] / np.maximum(both[0], 1.0)
+        excess, expected = hits - n * p, m * p
+        variance = expected * (1.0 - p)
         least = np.where(self._relative, min_relative * variance, min_effect * m)
         by_shift = np.array([n, hits, m, excess, variance, least]) @ self._inside
 
         margin = self._size @ least
         signal, noise = by_shift[5] ** 2, by_shift[4]
         tolerance = TOLERANCE * signal / (signal + _HEAVY * noise + 1e-12)
-        psi = np.log(1 + self._growth * p) @ m - self._theta @ (m * p)
+        used = m.nonzero()[0]
+        logs = np.log(1.0 + self._growth.take(used, 0) * p.take(used)[:, None])
+        psi = m.take(used) @ logs - self._theta @ expected
         cost = psi + tolerance * margin
         log_ratio = self._theta @ excess - np.maximum(cost, _BREAK_EVEN * margin)
-        odd = excess**2 > dispersion * np.maximum(9 * variance, _SHORTEST_BURST**2)
-        if reference is not None and odd.any():
+        odd = excess**2 > dispersion * np.maximum(9.0 * variance, _SHORTEST_BURST**2)
+        if reference is not None and np.count_nonzero(odd):
             bursts = odd * self._bursts(n, p, excess, reference[0])
             log_ratio -= np.maximum(self._theta @ bursts, 0)
-        series = np.einsum("rsb,rb->rs", self._profiles, np.array([excess, variance, m]))
+        series = (self._profiles @ np.array([excess, variance, m])[:, :, None])[:, :, 0]
         return Look(log_ratio, by_shift[:4], by_shift[4], by_shift[5], series)
 
     def _bursts(self, n: Floats, p: Floats, excess: Floats, usual: Floats) -> Floats:
@@ -235,7 +240,8 @@ class ShareShifts(Shifts):
         super().__init__(shifts, np.ones(len(each)), [True] * len(each), range(len(cuts)))
         self.cuts = tuple(cuts)
         self._cut = np.array([cut for cut, _, _ in each])
-        self._edge = np.array([int(sign > 0) for _, sign, _ in each])
+        #: Where each shift's usual share is, in the lowest shares followed by the highest.
+        self._edge = np.array([cut + len(cuts) * (sign > 0) for cut, sign, _ in each])
         self._theta = np.array([sign * size for _, sign, size in each])
         self._size = np.abs(self._theta)
 
@@ -245,36 +251,42 @@ class ShareShifts(Shifts):
         A rise is measured from the highest share and a fall from the lowest, so traffic may move
         between the two in any way.
         """
-        p, hits = usual[self._edge, self._cut], above[self._cut]
-        counts = np.full(len(p), n)
-        excess, least = hits - n * p, min_effect * counts
-        log_ratio = self._log_ratio(n, hits, p, min_effect)
-        if log_ratio.max() > _MOST_PER_COPY * n:
-            rest, above_in_rest = self._without_burst(n, above, usual.mean(axis=0))
-            in_rest = self._log_ratio(rest, above_in_rest[self._cut], p, min_effect)
-            log_ratio = np.minimum(log_ratio, np.maximum(in_rest, _MOST_PER_COPY * n))
-        sums = np.array([counts, hits, counts, excess])
-        series = self.series_of(n, above, usual.mean(axis=0))
-        return Look(log_ratio, sums, n * p * (1 - p), least, series)
+        p, hits = usual.take(self._edge), above.take(self._cut)
+        shares, psi, expected = (usual[0] + usual[1]) / 2.0, cumulant(self._theta, p), n * p
+        margin = self._size * min_effect
+        cost = np.maximum(psi + _SHARE_TOLERANCE * margin, _BREAK_EVEN * margin)
 
-    def _log_ratio(self, n: float, hits: Floats, p: Floats, min_effect: float) -> Floats:
-        margin = self._size * min_effect * n
-        cost = n * cumulant(self._theta, p) + _SHARE_TOLERANCE * margin
-        found: Floats = self._theta * (hits - n * p) - np.maximum(cost, _BREAK_EVEN * margin)
-        return found
+        def log_ratio_of(requests: float, events: Floats) -> Floats:
+            return self._theta * (events - requests * p) - requests * cost
+
+        log_ratio, most = log_ratio_of(n, hits), _MOST_PER_COPY * n
+        if np.count_nonzero(log_ratio > most):
+            rest, above_in_rest = self._without_burst(n, above, shares)
+            in_rest = log_ratio_of(rest, above_in_rest.take(self._cut))
+            log_ratio = np.minimum(log_ratio, np.maximum(in_rest, most))
+        sums = np.empty((4, len(p)))
+        sums[::2], sums[1], sums[3] = n, hits, hits - expected
+        series = self.series_of(n, above, shares)
+        return Look(log_ratio, sums, expected * (1.0 - p), min_effect * sums[0], series)
 
     def _without_burst(self, n: float, above: Floats, shares: Floats) -> tuple[float, Floats]:
         """Take out the surplus between the two cuts that have most, since it may be copies."""
-        counts, usual = -np.diff([n, *above, 0]), -np.diff([1, *shares, 0])
-        spare = (counts - n * usual) / np.maximum(1 - usual, 1e-9)
+        edges = np.array([[n, *above.tolist(), 0.0], [1.0, *shares.tolist(), 0.0]])
+        between = edges[:, :-1] - edges[:, 1:]
+        counts, usual = between[0], between[1]
+        spare = (counts - n * usual) / np.maximum(1.0 - usual, 1e-9)
         fullest = int(spare.argmax())
-        copies = float(np.clip(spare[fullest], 0, min(LONGEST_BURST, counts[fullest])))
-        return n - copies, above - copies * (np.arange(len(above)) < fullest)
+        copies = min(max(spare.item(fullest), 0.0), LONGEST_BURST, counts.item(fullest))
+        rest = above.copy()
+        rest[:fullest] -= copies
+        return n - copies, rest
 
     def series_of(self, n: float, above: Floats, shares: Floats) -> Floats:
         """`Look.series`, for requests of which these `shares` are expected above the cuts."""
-        p = np.clip(shares, 0.02, 0.98)
-        return np.array([above - n * p, n * p * (1 - p), np.full(len(p), n)])
+        p, series = np.minimum(np.maximum(shares, 0.02), 0.98), np.empty((3, len(shares)))
+        expected = n * p
+        series[0], series[1], series[2] = above - expected, expected * (1.0 - p), n
+        return series
 
 
 MULTICLASS = CalibrationShifts(binary=False)

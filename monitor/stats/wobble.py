@@ -85,8 +85,8 @@ class Wobble:
             series, wholes = np.pad(series, ((0, 0), (0, missing))), np.pad(wholes, (0, missing))
         if firing and not self.firing:
             self.learnt, self.held = self.learnt + self.held, np.zeros_like(self.held)
-        spans = SPANS[: len(self.starts)]
-        if time >= self.starts[0] + spans[0]:
+        if time >= self.starts[0] + SPANS[0]:
+            spans = SPANS[: len(self.starts)]
             starts = time // spans * spans
             due, self.starts = starts > self.starts, starts
             self._close(due)
@@ -107,10 +107,11 @@ class Wobble:
         Each span at least as long as those requests adds its own part of the variance. Beyond the
         longest span that has been learnt, blocks are taken to be independent.
         """
-        dispersions, sizes = self.estimate
-        added = (dispersions[1:] - dispersions[:-1])[:, series]
-        shares = requests / np.maximum(sizes[1:, series], np.maximum(requests, 1e-9))
-        found: Floats = dispersions[0, series] + (added * shares).sum(axis=0)
+        dispersions, sizes = self.estimate[0], self.estimate[1, 1:]
+        added, found = dispersions[1:] - dispersions[:-1], dispersions[0].take(series)
+        if np.count_nonzero(added):
+            shares = requests / np.maximum(sizes.take(series, 1), np.maximum(requests, 1e-9))
+            found += np.add.reduce(added.take(series, 1) * shares)
         return found
 
     def wary(self) -> Self:
@@ -128,7 +129,7 @@ class Wobble:
         return float(self.estimate[0, 0, 0])
 
     def has(self, series: int) -> bool:
-        return series < len(self.open[0, 0])
+        return bool(series < self.open.shape[2])
 
     def seconds_for(self, series: int, requests: float) -> float:
         """How long so many requests usually take to come, or 0 if that isn't known."""
@@ -138,20 +139,22 @@ class Wobble:
         return float(requests * (SPANS[known] * weight[known] / size[known])[-1:].sum())
 
     def _close(self, due: Bools) -> None:
-        (u0, v0, m0), (u1, v1, m1) = self.closed, self.open
-        closing = due[:, None] & (v1 > 0)
+        closed, opened = self.closed, self.open
+        v0, m0, v1, m1 = closed[1], closed[2], opened[1], opened[2]
+        closing = due[:, None] & (v1 > 0.0)
         both = np.maximum(v0 + v1, 1e-12)
         w = closing * v0 * v1 / both
-        squared = ((u1 * v0 - u0 * v1) / both) ** 2
-        size = 2 * m0 * m1 / np.maximum(m0 + m1, 1e-12)
+        squared = np.square((opened[0] * v0 - closed[0] * v1) / both)
+        size = 2.0 * m0 * m1 / np.maximum(m0 + m1, 1e-12)
         sums = np.array([w, w * w, np.minimum(squared, _CLIP * self.estimate[0] * w), w * size])
 
-        alerted = self.alerted.max(axis=0)[:, None] > 0
-        keep = np.where((w > 0) & ~alerted, _KEEP[: len(due), None], 1)
-        self.learnt = self.learnt * keep + sums * ~alerted
-        self.held = self.held + sums * alerted
-        self.closed, self.open = np.where(closing, self.open, self.closed), self.open * ~closing
-        self.alerted = np.where(due, self.alerted[::-1] * [[1], [0]], self.alerted)
+        fading = w > 0.0
+        if np.count_nonzero(self.alerted):
+            alerted = self.alerted.max(axis=0)[:, None] > 0
+            self.held, sums, fading = self.held + sums * alerted, sums * ~alerted, fading & ~alerted
+            self.alerted = np.where(due, self.alerted[::-1] * [[1], [0]], self.alerted)
+        self.learnt = self.learnt * np.where(fading, _KEEP[: len(due), None], 1.0) + sums
+        self.closed, self.open = np.where(closing, opened, closed), np.where(closing, 0.0, opened)
 
 
 def _freedom(weight: Floats, squares: Floats) -> Floats:
@@ -161,31 +164,50 @@ def _freedom(weight: Floats, squares: Floats) -> Floats:
 
 
 def _estimate(learnt: Floats, wholes: Ints, largest_block: float) -> Floats:
-    weight, squares, observed, size = learnt
-    weight = np.maximum(weight, 1e-12)
-    freedom = _freedom(weight, squares)
-    sizes = np.maximum.accumulate(size / weight, axis=0)
-    freedom[(sizes > largest_block) & (np.arange(len(sizes)) > _RENEWED_AT)[:, None]] = 0
-    seen, total = observed / weight, freedom + _PRIOR
-    trust, error, spread = freedom / total, np.sqrt(2 / total), 2 / (9 * np.maximum(freedom, 1))
-    dispersions = np.empty_like(weight)
-    below = padded = np.ones(weight.shape[1])
-    for span in range(len(weight)):
-        # The cube root of a χ² over its degrees of freedom is nearly normal (Wilson and Hilferty).
-        z = (np.cbrt(seen[span] / below) - 1 + spread[span]) / np.sqrt(spread[span])
-        differs = (np.abs(z) > np.where(below > 1, _DIFFERS, _DEPENDENT)) & (freedom[span] >= 1)
-        below = np.where(differs, np.maximum(below + trust[span] * (seen[span] - below), 1), below)
-        # An estimate is uncertain and real tails are heavy, so it gets a standard error more.
-        dispersions[span] = padded = np.where(differs, below + (below - 1) * error[span], padded)
-    dispersions += _LONG_CLUSTERS * (dispersions[: _RENEWED_AT + 1].mean(axis=0) - 1)
+    weight = np.maximum(learnt[0], 1e-12)
+    freedom = _freedom(weight, learnt[1])
+    sizes = np.maximum.accumulate(learnt[3] / weight)
+    freedom[_RENEWED_AT + 1 :][sizes[_RENEWED_AT + 1 :] > largest_block] = 0
+    seen, total = learnt[2] / weight, freedom + _PRIOR
+    trust, error = freedom / total, np.sqrt(2.0 / total)
+    dispersions = _from_span_to_span(seen, freedom, trust, error)
+    dispersions += _LONG_CLUSTERS * (_over_minutes(dispersions) - 1.0)
     # A part may be too small to show its wobble. It gets its share of the whole's, as far as its
     # own blocks allow.
-    share = np.minimum(weight / weight[:, wholes], 1)
-    allowed = (dispersions + trust * (seen - dispersions)) * (1 + _DEPENDENT * error)
-    inherited = np.minimum(1 + (dispersions[:, wholes] - 1) * share, allowed)
+    share = np.minimum(weight / weight.take(wholes, 1), 1.0)
+    allowed = (dispersions + trust * (seen - dispersions)) * (1.0 + _DEPENDENT * error)
+    inherited = np.minimum(1.0 + (dispersions.take(wholes, 1) - 1.0) * share, allowed)
     # It is taken to have the whole's clusters too, until it has had errors enough to show its own.
-    own = dispersions[: _RENEWED_AT + 1].mean(axis=0)
-    clusters = weight[0] / own[wholes]
-    clustering = own + (own[wholes] - own) * _CLUSTERS / (_CLUSTERS + clusters)
+    own = _over_minutes(dispersions)
+    of_whole = own.take(wholes)
+    clustering = own + (of_whole - own) * _CLUSTERS / (_CLUSTERS + weight[0] / of_whole)
     clustering[clustering <= own] = 1
     return np.array([np.maximum(np.maximum(dispersions, inherited), clustering), sizes])
+
+
+def _from_span_to_span(seen: Floats, freedom: Floats, trust: Floats, error: Floats) -> Floats:
+    """Each span has the dispersion of the one below, unless what was `seen` at it differs.
+
+    Each depends on the last, and for so few numbers a loop is quicker than an array for each span.
+    """
+    # The cube root of a χ² over its degrees of freedom is nearly normal (Wilson and Hilferty).
+    spread = 2.0 / (9.0 * np.maximum(freedom, 1.0))
+    deviation = np.where(freedom >= 1.0, np.sqrt(spread), np.inf)
+    dispersions = []
+    for spans in np.array([np.cbrt(seen), 1.0 - spread, deviation, seen, trust, error]).T.tolist():
+        below = padded = root_below = 1.0
+        enough = _DEPENDENT
+        for root, mean, sd, at_span, weight, relative_error in spans:
+            if abs(root / root_below - mean) > enough * sd:
+                below = max(below + weight * (at_span - below), 1.0)
+                root_below, enough = math.cbrt(below), _DIFFERS if below > 1 else _DEPENDENT
+                # It is uncertain and real tails are heavy, so it gets a standard error more.
+                padded = below + (below - 1) * relative_error
+            dispersions.append(padded)
+    return np.array(dispersions).reshape(-1, len(seen)).T.copy()
+
+
+def _over_minutes(dispersions: Floats) -> Floats:
+    """The mean over the spans of up to 45 minutes."""
+    mean: Floats = np.add.reduce(dispersions[: _RENEWED_AT + 1]) / (_RENEWED_AT + 1)
+    return mean
