@@ -101,9 +101,7 @@ async def _replay(inputs: list[str | NamedTable], settings: Settings, library: L
         closing(read(inputs, settings.inputs, models=settings.models, replayed=True)) as batches,
     ):
         run = Replay(settings, batches.timed, send, escalates=False)
-        for batch in batches:
-            await run.feed(batch)
-            await asyncio.sleep(0)  # An interrupt takes effect here.
+        await run.feed_all(batches)
     await run.finish()
     told = [*misspelt(os.environ), *logged, *_faults(rejects)]
     if not run.counted:

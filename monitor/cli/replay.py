@@ -63,8 +63,7 @@ def replay(
 
         with reading(files, settings) as batches:
             run = Replay(settings, batches.timed, send, escalates=sink is not None)
-            for batch in batches:
-                await run.feed(batch)
+            await run.feed_all(batches)
         await run.finish()
         if not run.counted:
             showing.warn_of_misread(await run.misread())

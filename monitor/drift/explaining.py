@@ -35,6 +35,11 @@ class Explainer:
         self._store, self._settings, self._now = store, settings, now
         self._left = _MOST_AT_ONCE if settings.explain.sample_size else 0
 
+    def has_work(self, state: DriftState) -> bool:
+        """Whether an alert that is firing is due for an explanation."""
+        checks = (check for scope in state.scopes.values() for check in scope.checks.values())
+        return self._left > 0 and any(self._is_due(c.alert.decode()) for c in checks if c.alert)
+
     async def update(self, state: DriftState, fresh: int) -> None:
         """Explain the state's alerts, and its last `fresh` events, which have yet to be sent."""
         checks = [c for scope in state.scopes.values() for c in scope.checks.values() if c.alert]

@@ -23,14 +23,14 @@ _FEWEST_LABELS, _MOST_LABELS = 20, 200
 class Refits:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._wanted = any(rule.max_error is not None for rule in settings.all_routing())
+        self.wanted = any(rule.max_error is not None for rule in settings.all_routing())
         self._labels: Counter[str] = Counter()
         self._unused: Counter[str] = Counter()
         #: How many predictions may be routed before `apply` is called again.
-        self.rows = _MOST_LABELS if self._wanted else sys.maxsize
+        self.rows = _MOST_LABELS if self.wanted else sys.maxsize
 
     def note(self, verdicts: SampledVerdicts) -> None:
-        if not self._wanted:
+        if not self.wanted:
             return
         counts = np.bincount(verdicts.stream[verdicts.fair], minlength=len(verdicts.streams))
         for stream, count in zip(verdicts.streams, counts.tolist(), strict=True):

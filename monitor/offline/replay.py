@@ -1,12 +1,14 @@
 """The worker's pipeline over recorded events, on their own clock, in memory."""
 
+import asyncio
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate, groupby
 
 from monitor.config import Settings
-from monitor.config.base import HOUR, MINUTE
+from monitor.config.base import DAY, HOUR, MINUTE
 from monitor.config.settings import JoinSettings, RetentionSettings
 from monitor.drift import watcher
 from monitor.drift.status import Alert
@@ -16,9 +18,10 @@ from monitor.evaluation.misread import Misreading, misreadings
 from monitor.evaluation.shifts import with_shifts
 from monitor.evaluation.snapshot import Snapshot
 from monitor.events import AbsentField, Batch
+from monitor.offline.quiet_days import Piece, QuietDays
 from monitor.offline.refits import Refits
 from monitor.processor import Processor, Receipt, Send, SendOnce
-from monitor.store import MemoryStore
+from monitor.store.memory_rewind import RewindableStore
 from monitor.sums.buckets import EVER
 
 #: Where routing learns from the past, the policy is renewed after this many rows, or this long.
@@ -45,7 +48,7 @@ class Replay:
         watches: bool = True,
     ) -> None:
         self.settings = _for_replay(settings, timed)
-        self.store = MemoryStore()
+        self.store = RewindableStore()
         self.now = 0.0
         #: Events taken in so far, bad ones aside.
         self.counted = 0
@@ -57,6 +60,7 @@ class Replay:
             for rule in settings.all_routing()
         )
         self._refits = Refits(self.settings)
+        self._days = QuietDays(self.store, self._processor, self.settings)
         # A record's lifetime counts from the end of its piece, so pieces are short beside it.
         self._longest = min(self.settings.join.horizon / 24, _RENEW_AFTER if self._learns else HOUR)
         self._rows = self._rows_at_renewal = 0
@@ -67,23 +71,18 @@ class Replay:
         self._absent: dict[tuple[str, str, str], AbsentField] = {}
         self._found: dict[tuple[str, str], int] = {}
 
+    async def feed_all(self, batches: Iterable[Batch]) -> None:
+        """The same as feeding each in turn, but quicker if they are sparse."""
+        if self._learns or self._refits.wanted or not QuietDays.suit(self.settings):
+            read: Iterable[tuple[Batch, float]] = ((batch, -math.inf) for batch in batches)
+        else:
+            read = self._days.read_ahead(batches)
+        for batch, by_day_until in read:
+            await self._feed(batch, by_day_until)
+            await asyncio.sleep(0)  # An interrupt takes effect here.
+
     async def feed(self, batch: Batch) -> None:
-        self._absent |= {(each.file, each.field, each.path): each for each in batch.absent}
-        self._found |= batch.found
-        if batch.rejects:
-            await self._process(Batch(rejects=batch.rejects))
-        for start, end, piece in self._pieces(batch):
-            if self._watches and start - self._watched >= HOUR:
-                await self._watch(start)
-            self.store.expire(start)
-            await self._renew_policy(start)
-            self.now = max(self.now, end)
-            receipt = await self._process(piece)
-            self._refits.note(receipt.verdicts)
-            if self._observe:
-                self._observe(receipt)
-            self.counted += sum(receipt.counts.values()) - receipt.counts["rejected"]
-            self._rows += len(piece.predictions) + len(piece.labels)
+        await self._feed(batch, -math.inf)
 
     async def finish(self) -> None:
         """No more will come: let the drift tests take the steps that are still open or pooled."""
@@ -113,6 +112,64 @@ class Replay:
             self.store, self.settings, models, [EVER], complete=True, quoting=True
         )
 
+    async def _feed(self, batch: Batch, by_day_until: float) -> None:
+        self._absent |= {(each.file, each.field, each.path): each for each in batch.absent}
+        self._found |= batch.found
+        if batch.rejects:
+            await self._process(Batch(rejects=batch.rejects))
+        for day, pieces in groupby(self._pieces(batch), lambda piece: piece.end // DAY):
+            if (day + 1) * DAY <= by_day_until:
+                await self._count_day(list(pieces))
+                continue
+            for piece in pieces:
+                await self._move_to(piece.start)
+                await self._count(piece)
+
+    async def _count_day(self, pieces: list[Piece]) -> None:
+        while pieces:
+            await self._move_to(pieces[0].start)
+            count = self._days.joinable(pieces[: self._before_renewal(pieces)])
+            some, pieces = pieces[:count], pieces[count:]
+            if not await self._count_together(some):
+                await self._count(some[0])
+                for piece in some[1:]:
+                    await self._move_to(piece.start)
+                    await self._count(piece)
+
+    async def _count_together(self, pieces: list[Piece]) -> bool:
+        watched = self._watched
+        for piece in pieces:
+            watched = piece.start if self._is_time_to_watch(piece.start, watched) else watched
+        receipt = await self._days.count(pieces, watched if watched > self._watched else None)
+        if receipt is None:
+            return False
+        self._watched, self.now = watched, max(self.now, pieces[-1].end)
+        if self._send and receipt.escalations:
+            await self._send(receipt.escalations, [])
+        self._note(receipt, sum(piece.size for piece in pieces))
+        return True
+
+    async def _move_to(self, now: float) -> None:
+        """Do what a worker does between batches."""
+        if self._is_time_to_watch(now, self._watched):
+            await self._watch(now)
+        self.store.expire(now)
+        await self._renew_policy(now)
+
+    def _is_time_to_watch(self, now: float, watched: float) -> bool:
+        return self._watches and now - watched >= HOUR
+
+    async def _count(self, piece: Piece) -> None:
+        self.now = max(self.now, piece.end)
+        self._note(await self._process(piece.batch), piece.size)
+
+    def _note(self, receipt: Receipt, rows: int) -> None:
+        self._refits.note(receipt.verdicts)
+        if self._observe:
+            self._observe(receipt)
+        self.counted += sum(receipt.counts.values()) - receipt.counts["rejected"]
+        self._rows += rows
+
     async def _count_fields(self) -> None:
         """A file's batch says what all its rows so far have lacked, so only the last counts."""
         if self._absent:
@@ -130,18 +187,26 @@ class Replay:
         self._watched = max(self._watched, now)
         await watcher.advance(self.store, self.settings, self._watched, keep)
 
-    def _rows_between_renewals(self) -> int:
+    def _rows_between_renewals(self, rows: int) -> int:
         """The more has been learnt, the less a few rows change it.
 
         Where no decision depends on the policy, it only fills the report's table by λ.
         """
         if self._learns:
-            return min(_RENEW_ROWS + self._rows // 200, 5 * _RENEW_ROWS)
-        return min(_RENEW_ROWS + self._rows // 5, 500 * _RENEW_ROWS)
+            return min(_RENEW_ROWS + rows // 200, 5 * _RENEW_ROWS)
+        return min(_RENEW_ROWS + rows // 5, 500 * _RENEW_ROWS)
+
+    def _is_renewed_at(self, rows: int) -> bool:
+        return rows - self._rows_at_renewal >= self._rows_between_renewals(rows)
+
+    def _before_renewal(self, pieces: list[Piece]) -> int:
+        """How many of the next pieces are routed by the present policy."""
+        totals = enumerate(accumulate((piece.size for piece in pieces), initial=self._rows))
+        return next((count for count, rows in totals if self._is_renewed_at(rows)), len(pieces))
 
     async def _renew_policy(self, now: float) -> None:
-        due = self._rows - self._rows_at_renewal >= self._rows_between_renewals()
-        if due or (self._learns and now - self._processor.policy.time >= _RENEW_AFTER):
+        is_old = self._learns and now - self._processor.policy.time >= _RENEW_AFTER
+        if is_old or self._is_renewed_at(self._rows):
             self._processor.policy = await learn_policy(self.store, self.settings, now)
             self._rows_at_renewal = self._rows
         else:
@@ -149,13 +214,13 @@ class Replay:
                 self.store, self._processor.policy, now
             )
 
-    def _pieces(self, batch: Batch) -> Iterator[tuple[float, float, Batch]]:
-        """Cut a batch in time. Yields each piece with its first and last stamp."""
+    def _pieces(self, batch: Batch) -> Iterator[Piece]:
+        """Cut a batch in time."""
         predictions, labels = batch.predictions.stamps, batch.labels.stamps
-        p = q = 0
+        p, q, before = 0, 0, self._rows
         while p < len(predictions) or q < len(labels):
             start = min(predictions[p : p + 1] + labels[q : q + 1])
-            rows = min(self._rows_between_renewals(), self._refits.rows)
+            rows = min(self._rows_between_renewals(before + p + q), self._refits.rows)
             end, most = start + self._longest, p + rows
             if most < len(predictions):
                 end = min(end, predictions[most - 1])
@@ -164,7 +229,7 @@ class Replay:
                 bisect_right(labels, end, q),
             )
             piece = Batch(batch.predictions.between(p, p_end), batch.labels.between(q, q_end))
-            yield start, max(piece.predictions.stamps[-1:] + piece.labels.stamps[-1:]), piece
+            yield Piece(start, max(piece.predictions.stamps[-1:] + piece.labels.stamps[-1:]), piece)
             p, q = p_end, q_end
 
 
