@@ -26,6 +26,7 @@ from monitor.inputs.messages.decoder import Decoder
 from monitor.inputs.registry import avro
 from monitor.inputs.registry.client import SchemaText
 from monitor.kafka import internals
+from monitor.offline.replay import Replay
 from monitor.processor import Processor
 from monitor.store import MemoryStore
 from tests.fast_paths import FAST_PATHS, without
@@ -97,10 +98,22 @@ def free_text(folder):
     return lambda: files.read([path], SETTINGS.inputs)
 
 
+def sparse(folder):
+    """A CSV file of a few requests an hour, for three weeks."""
+    path = Path(folder, "sparse.csv")
+    rows = [f"{n},m,{1_700_000_000 + n * 1_200},0.8,{n % 5 > 0}\n" for n in range(1_500)]
+    path.write_text("id,model,time,confidence,correct\n" + "".join(rows))
+    return lambda: files.read([path], SETTINGS.inputs)
+
+
 async def cpu_seconds(batches):
+    """Files that have times are replayed, and all else is counted as a worker would."""
     processor, began = Processor(MemoryStore(), SETTINGS, escalates=False), time.process_time()
-    for batch in batches():
-        await processor.process(batch, time.time())
+    if isinstance(given := batches(), files.Reading) and given.timed:
+        await Replay(SETTINGS, escalates=False, watches=False).feed_all(given)
+    else:
+        for batch in given:
+            await processor.process(batch, time.time())
     return time.process_time() - began
 
 
@@ -128,6 +141,7 @@ def main():
             "Avro": avro_ensembles(),
             "CSV": table(folder),
             "free text": free_text(folder),
+            "sparse": sparse(folder),
         }
         print(f"{'CPU time without':40}", *(f"{kind:>10}" for kind in kinds))
         for name in FAST_PATHS:

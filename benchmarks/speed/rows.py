@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import history, latency, million, most_streams, scripts
+from benchmarks.speed import history, latency, million, most_streams, replays, scripts
 from benchmarks.speed.backlogs import MOST_STREAMS, STREAMS, Backlogs
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.rig import WrongCounts, consuming
@@ -38,6 +38,7 @@ _NEEDS = {
     "retries": [],
     "memory": [],
     "peak": [],
+    "replay": [],
 }
 
 
@@ -241,6 +242,10 @@ class Rows:
         peak = most_streams.peak_memory(self._rig, models)
         name = f"Peak memory of all processes at {models * most_streams.SEGMENTS:,} streams"
         yield Figure(name, peak / 1e6, "{:.0f} MB", under=500)
+
+    def replay(self):
+        if self._kind == "llm":
+            yield from replays.figures(self._rig.folder, self._scale, self._rounds)
 
 
 @contextmanager

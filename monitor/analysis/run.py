@@ -1,6 +1,5 @@
 """Replays tables in memory, and gathers all that the user must be told about them."""
 
-import asyncio
 import glob
 import logging
 import os

@@ -53,7 +53,10 @@ class IncidentTracker:
         """Take in a look and its sums, and return any shift that needs a new alert."""
         check, incident = self._check, self._check.incident
         assert check.detector is not None
-        recent, nothing_to_see = np.zeros((2, *sums.shape)), incident is None and check.detector.calm
+        recent, nothing_to_see = (
+            np.zeros((2, *sums.shape)),
+            incident is None and check.detector.calm,
+        )
         if not nothing_to_see:
             recent[1] = sums
             recent += 0 if check.recent is None else check.recent

@@ -257,7 +257,8 @@ class ShareShifts(Shifts):
         cost = np.maximum(psi + _SHARE_TOLERANCE * margin, _BREAK_EVEN * margin)
 
         def log_ratio_of(requests: float, events: Floats) -> Floats:
-            return self._theta * (events - requests * p) - requests * cost
+            found: Floats = self._theta * (events - requests * p) - requests * cost
+            return found
 
         log_ratio, most = log_ratio_of(n, hits), _MOST_PER_COPY * n
         if np.count_nonzero(log_ratio > most):

@@ -108,7 +108,8 @@ class Wobble:
         longest span that has been learnt, blocks are taken to be independent.
         """
         dispersions, sizes = self.estimate[0], self.estimate[1, 1:]
-        added, found = dispersions[1:] - dispersions[:-1], dispersions[0].take(series)
+        added = dispersions[1:] - dispersions[:-1]
+        found: Floats = dispersions[0].take(series)
         if np.count_nonzero(added):
             shares = requests / np.maximum(sizes.take(series, 1), np.maximum(requests, 1e-9))
             found += np.add.reduce(added.take(series, 1) * shares)

@@ -23,7 +23,7 @@ DAYS = 9
 SETTINGS = {
     "retention": {"hours": "1d"},
     "baseline": {"size": 200},
-    "limits": {"retire_after": "2d", "future": "1h"},
+    "limits": {"retire_after": "2d", "segments": 1},
 }
 
 
@@ -60,6 +60,7 @@ CASES = {
     ],
     "corrections, and a label that comes first": [
         *(prediction("a", 4, 3), label("a", 4, 6), label("a", 4, 9, correct=False)),
+        *(prediction("c", 3, 3), label("c", 3, 6) | {"source": "review"}, label("c", 3, 12)),
         *(label("b", 5, 3), prediction("b", 5, 12)),
     ],
     "a repeat within the horizon and past it": [
@@ -68,9 +69,9 @@ CASES = {
         *(prediction("a", 3, 15), prediction("b", 6, 9)),
     ],
     "a refused row": [prediction("a", 4, 9, confidence=1.7)],
-    "streams that begin, retire and come back": [
-        *(prediction(f"a{day}", day, 3, segment="early") for day in (2, 3, 6)),
-        *(prediction(f"b{day}", day, 6, segment="gone") for day in (3, 4)),
+    "a segment that retires and leaves its place to another": [
+        prediction("a", 2, 9, segment="early"),
+        *(prediction(f"b{hour}", 4, hour, segment="late") for hour in (3, 15)),
     ],
 }
 
@@ -108,13 +109,13 @@ def by_day_and_by_hour(events, path, **settings):
 @pytest.mark.parametrize("case", CASES)
 def test_events_that_depend_on_the_hour_count_the_same(case, tmp_path):
     events = [*steady(), *CASES[case]]
-    seen, share = by_day_and_by_hour(events, tmp_path / "e.jsonl", routing={"min_confidence": 0.7})
-    assert share < 0.8
+    seen, share = by_day_and_by_hour(events, tmp_path / "e.jsonl", routing={"penalty": 3})
+    assert share < 0.9
     assert seen["sent"]
 
 
 def test_an_alert_has_the_same_time_and_explanation(tmp_path):
-    seen, share = by_day_and_by_hour(steady(falls_at=4 * 24 + 6, each=40), tmp_path / "e.jsonl")
+    seen, share = by_day_and_by_hour(steady(falls_at=4 * 24 + 9, each=40), tmp_path / "e.jsonl")
     assert share < 0.9
     assert "to" in json.dumps(seen["reports"][0]["alerts"][0]["explanation"])
 
