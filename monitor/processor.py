@@ -1,6 +1,7 @@
 """Counts a batch exactly once: load, step, send, commit."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -22,12 +23,17 @@ from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.step import CountedRows, step
 from monitor.store import Position, Shard, Store
-from monitor.store.change import Loaded
+from monitor.store.change import Change, Loaded
+from monitor.store.turns import Turns
 from monitor.sums import defaults
 from monitor.sums.of_verdicts import SampledVerdicts
 
 #: Returns once the escalations and the rejects that it is given are safely on their way.
 Send = Callable[[list[Escalation], list[Reject]], Awaitable[None]]
+
+
+class TooHeavy(Exception):
+    """A commit would have had a greater `Receipt.weight` than was allowed."""
 
 
 class ReviewIntake(Protocol):
@@ -89,8 +95,10 @@ class Receipt:
     #: These two are of one share only. They are for replay, whose store has one shard.
     verdicts: SampledVerdicts
     counted: CountedRows
-    #: How often it was stepped again because another worker had written the same requests.
+    #: How often it was stepped again because another batch had written the same requests.
     retries: int
+    #: The work of its longest commit, in requests.
+    weight: float
 
     def __add__(self, other: "Receipt") -> "Receipt":
         return replace(
@@ -99,6 +107,7 @@ class Receipt:
             escalations=self.escalations + other.escalations,
             rejects=self.rejects + other.rejects,
             retries=self.retries + other.retries,
+            weight=max(self.weight, other.weight),
         )
 
 
@@ -116,6 +125,7 @@ class Processor:
         self.policy = Policy(settings)
         self.reviews: ReviewIntake | None = None
         self._replayed, self._escalates = replayed, escalates
+        self._turns = Turns()
 
     async def process(
         self,
@@ -124,18 +134,23 @@ class Processor:
         position: Position | None = None,
         send: SendOnce | None = None,
         past: PastDecisions | None = None,
+        most_weight: float = math.inf,
     ) -> Receipt:
         """Count a batch and move its partition's offset, in one commit on each shard.
 
         Outputs are sent before the commit, so a crash between the two repeats them and never loses
         them. Given the decisions of the `past`, it rebuilds: it repeats them and sends nothing.
-        Raises what the store or `send` raises. It is then safe to call again with the same `send`.
+        Raises `TooHeavy`, or what the store or `send` raises. It is then safe to call again with
+        the same `send`. Calls for different partitions may overlap.
         """
         policy = self.policy
 
-        def count(shard: Shard, share: Batch) -> Awaitable[Receipt]:
+        async def count(shard: Shard, share: Batch) -> Receipt:
             scored = prepare(share, policy, now, self._replayed)
-            return self._count(shard, scored, share.labels, position, send, past)
+            async with self._turns.at(ids := scored.ids()):
+                return await self._count(
+                    shard, scored, ids, share.labels, position, send, past, most_weight
+                )
 
         return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
 
@@ -143,18 +158,22 @@ class Processor:
         self,
         shard: Shard,
         scored: ScoredBatch,
+        ids: list[str],
         labels: Rows[Label],
         position: Position | None,
         send: SendOnce | None,
         past: PastDecisions | None,
+        most_weight: float,
     ) -> Receipt:
-        ids, retries = scored.ids(), 0
+        retries = 0
         reserve = partial(shard.reserve, position=position)
         while True:
             loaded = await _load(shard, scored, ids, position)
             reasons = await _decide(scored, loaded, reserve, send, past)
             reasons = by_client.reviewed_anyway(reasons, scored.routes, scored.client_held)
             stepped = step(scored, loaded, reasons)
+            if (weight := _weight(ids, stepped.change)) > most_weight:
+                raise TooHeavy
             events = []
             if self._escalates and not past:
                 events = escalations(scored.scores, scored.routes, reasons, stepped.escalated)
@@ -172,8 +191,17 @@ class Processor:
                     stepped.verdicts,
                     stepped.counted,
                     retries,
+                    weight,
                 )
             retries += 1
+
+
+def _weight(ids: list[str], change: Change) -> float:
+    """Redis takes about half as long again for a bucket as for a record.
+
+    A request counts even if its record stays as it was, since it has been loaded.
+    """
+    return len(ids) + 1.5 * (len(change.sums) + len(change.marks))
 
 
 async def _load(

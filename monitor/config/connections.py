@@ -164,7 +164,8 @@ class HttpSettings(SettingsSection):
 
 class WorkerSettings(SettingsSection):
     batch_size: int = Field(10_000, gt=0, le=50_000)
-    """The most messages in one batch. A worker never waits for a batch to fill."""
+    """The most messages in one batch. A worker never waits for a batch to fill, and takes fewer
+    where a commit would hold up Redis: at most about 4,000 requests for each shard."""
     evaluate_every: Span = 5
     """How often figures, the routing policy and drift are refreshed. A refresh that would take
     over 10% of a CPU runs less often."""

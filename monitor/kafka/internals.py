@@ -22,9 +22,10 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import Message
 
 from monitor.config import Settings
+from monitor.kafka.batches import Read
 from monitor.kafka.connection import KafkaUnavailable
 from monitor.kafka.reader import BROKER_WAIT_MS, Reader, consumer_options
-from monitor.service.messages import Fetched
+from monitor.service.messages import Partition
 
 log = structlog.get_logger("monitor.kafka")
 # Faust narrates each service's life to the logger of the module that subclasses it. Its
@@ -37,7 +38,10 @@ _IDLE_BROKER_WAIT_MS = 300
 
 
 class Handler(Protocol):
-    """What the app calls, always on the main loop. Whatever it raises ends the worker."""
+    """What the app calls, on the main loop. Whatever it raises ends the worker."""
+
+    def batch_size(self, partition: Partition) -> int:
+        """The most messages for its next batch. Only this is called on the client's thread."""
 
     def assigned(self, reader: Reader, partitions: Collection[TopicPartition]) -> None:
         """A rebalance is over. Nothing is read from a partition until `reader.seek`."""
@@ -52,15 +56,15 @@ class Handler(Protocol):
 class _Delivery(NamedTuple):
     """What an agent's stream gives it."""
 
-    fetched: Fetched
+    batches: list[Read]
     taken: asyncio.Event
     done: asyncio.Event
 
     @contextmanager
-    def handling(self) -> Iterator[Fetched]:
+    def handling(self) -> Iterator[list[Read]]:
         """Nothing more is fetched until the block has ended without an error."""
         self.taken.set()
-        yield self.fetched
+        yield self.batches
         self.done.set()
 
 
@@ -162,23 +166,23 @@ class _Consumer(driver.Consumer):
     async def _drain_messages(self, fetcher: Any) -> None:
         while not (self.should_stop or fetcher.should_stop):
             try:
-                batches = await self._thread.reader.fetch()
+                batches = await self._thread.reader.fetch(self.app.handler.batch_size)
             except KafkaUnavailable as error:
                 log.warning("fetch failed", cause=str(error))
                 await asyncio.sleep(1)
                 continue
-            for fetched in batches:
-                await self._deliver(fetched)
+            for topic in dict.fromkeys(read.fetched.partition.topic for read in batches):
+                await self._deliver([r for r in batches if r.fetched.partition.topic == topic])
 
-    async def _deliver(self, fetched: Fetched) -> None:
-        """Hand a batch to its agent, and wait until it is counted."""
-        delivery = _Delivery(fetched, asyncio.Event(), asyncio.Event())
-        topic, partition = fetched.partition
+    async def _deliver(self, batches: list[Read]) -> None:
+        """Hand one topic's batches to its agent, and wait until it has found them places."""
+        delivery = _Delivery(batches, asyncio.Event(), asyncio.Event())
+        (topic, partition), _, end, _ = batches[0].fetched
         await self.callback(
             Message(
                 topic,
                 partition,
-                offset=fetched.end - 1,
+                offset=end - 1,
                 timestamp=0,
                 timestamp_type=0,
                 headers=None,

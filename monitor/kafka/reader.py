@@ -2,17 +2,17 @@
 
 import asyncio
 import random
-from bisect import bisect_right
-from collections.abc import Collection, Coroutine, Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition, errors
 
 from monitor.config import Settings
 from monitor.errors import Fatal
+from monitor.kafka.batches import MAX_BATCH_BYTES, Read, sizes
 from monitor.kafka.connection import REQUEST_TIMEOUT, KafkaUnavailable, client_options
-from monitor.service.messages import Fetched
+from monitor.service.messages import Fetched, Partition
 
 T = TypeVar("T")
 
@@ -21,8 +21,6 @@ _WAIT_MS = 200
 BROKER_WAIT_MS = 25
 #: A quiet labels partition rests for a random time in this range, so that they wake apart.
 _LABELS_REST = 0.25, 0.75
-#: A batch is kept this small because JSON can take 30 times its size once it is decoded.
-_MAX_BATCH_BYTES = 3 * 2**20
 #: Records are unpacked this many at a time, since compressed ones may be far larger than a fetch.
 _SLICE = 100
 #: To aiokafka, no partitions means all of them.
@@ -36,6 +34,11 @@ class Extent(NamedTuple):
     start: int
     end: int
     committed: int | None
+
+
+class _Position(NamedTuple):
+    offset: int
+    seek: int
 
 
 def consumer_options(settings: Settings) -> dict[str, Any]:
@@ -70,8 +73,9 @@ class Reader:
         self.consumer = consumer
         self._loop = asyncio.get_running_loop()
         self._labels = settings.kafka.topics.labels
-        self._batch_size = settings.worker.batch_size
-        self._positions: dict[TopicPartition, int] = {}
+        self._trickle = settings.worker.batch_size // 10
+        self._positions: dict[TopicPartition, _Position] = {}
+        self._seeks = count()
         self._suspended = True
 
     def suspend(self) -> None:
@@ -85,11 +89,16 @@ class Reader:
         """False until `seek`, and again after a rebalance or a failed fetch."""
         return partition in self._positions
 
+    def is_stale(self, read: Read) -> bool:
+        """Whether its partition has been dropped, or sought again, since a batch was fetched."""
+        position = self._positions.get(read.fetched.partition)
+        return position is None or position.seek != read.seek
+
     async def seek(self, partition: TopicPartition, offset: int) -> None:
         async def seek() -> None:
             if not self._suspended:
                 self.consumer.seek(partition, offset)
-                self._positions[partition] = offset
+                self._positions[partition] = _Position(offset, next(self._seeks))
 
         await self._call(seek())
 
@@ -101,9 +110,9 @@ class Reader:
 
         await self._call(drop(), timeout=None)
 
-    async def fetch(self) -> list[Fetched]:
+    async def fetch(self, batch_size: Callable[[Partition], int]) -> list[Read]:
         """The next batches, or none after a short wait."""
-        return await self._call(self._fetch(), timeout=None)
+        return await self._call(self._fetch(batch_size), timeout=None)
 
     async def ends(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """How far each log can be read, which is up to its oldest open transaction.
@@ -139,20 +148,20 @@ class Reader:
     async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         await self._call(self.consumer.commit(dict(offsets)), timeout=2)
 
-    async def _fetch(self) -> list[Fetched]:
+    async def _fetch(self, batch_size: Callable[[Partition], int]) -> list[Read]:
         try:
             found = await self.consumer.getmany(
                 _NO_PARTITION, *self._positions, timeout_ms=_WAIT_MS, max_records=1
             )
-            batches: list[Fetched] = []
-            for partition, start in list(self._positions.items()):
+            batches: list[Read] = []
+            for partition, (start, seek) in list(self._positions.items()):
                 records = found.get(partition, [])
-                size = await self._fill(partition, records) if records else 0
+                size = await self._fill(partition, records, batch_size(partition)) if records else 0
                 if (end := await self.consumer.position(partition)) != start:
-                    self._positions[partition] = end
-                    self._rest_if_idle(partition, len(records))
+                    self._positions[partition] = _Position(end, seek)
                     fetched = Fetched(partition, start, end, records)
-                    batches += _pieces(fetched) if size > _MAX_BATCH_BYTES else [fetched]
+                    self._rest_if_idle(fetched)
+                    batches += Read(fetched, size, seek).pieces()
         except errors.KafkaError as error:
             self._positions.clear()
             if isinstance(error, errors.OffsetOutOfRangeError):
@@ -160,9 +169,11 @@ class Reader:
             raise
         return batches
 
-    def _rest_if_idle(self, partition: TopicPartition, fetched: int) -> None:
+    def _rest_if_idle(self, fetched: Fetched) -> None:
         """Let a trickle of labels gather: each batch has a fixed cost that escalations wait for."""
-        if partition.topic == self._labels and fetched < self._batch_size // 10:
+        partition, _, end, records = fetched
+        is_few = partition.topic == self._labels and len(records) < self._trickle
+        if is_few and end >= (self.consumer.last_stable_offset(partition) or 0):
             self.consumer.pause(partition)
             self._loop.call_later(random.uniform(*_LABELS_REST), self._wake, partition)
 
@@ -170,15 +181,15 @@ class Reader:
         if partition in self.consumer.assignment():
             self.consumer.resume(partition)
 
-    async def _fill(self, partition: TopicPartition, records: list[Any]) -> int:
+    async def _fill(self, partition: TopicPartition, records: list[Any], batch_size: int) -> int:
         """Add what has already arrived, up to a batch, and return its size. It never waits."""
-        size = sum(_sizes(records))
-        while (room := self._batch_size - len(records)) and size < _MAX_BATCH_BYTES:
+        size = sum(sizes(records))
+        while (room := batch_size - len(records)) and size < MAX_BATCH_BYTES:
             more = await self.consumer.getmany(partition, max_records=min(room, _SLICE))
             if not more:
                 break
             records += more[partition]
-            size += sum(_sizes(more[partition]))
+            size += sum(sizes(more[partition]))
         return size
 
     async def _call(
@@ -192,18 +203,3 @@ class Reader:
             raise Fatal(f"Kafka denied access: {error}. Check this user's ACLs.") from None
         except (errors.KafkaError, OSError) as error:
             raise KafkaUnavailable(str(error) or "no answer") from None
-
-
-def _sizes(records: list[Any]) -> list[int]:
-    return [len(record.value or b"") for record in records]
-
-
-def _pieces(fetched: Fetched) -> Iterator[Fetched]:
-    """Cut a fetch into batches that fit `_MAX_BATCH_BYTES`, or else hold one record."""
-    partition, start, end, records = fetched
-    while records:
-        count = bisect_right(list(accumulate(_sizes(records))), _MAX_BATCH_BYTES) or 1
-        piece, records = records[:count], records[count:]
-        stop = records[0].offset if records else end
-        yield Fetched(partition, start, stop, piece)
-        start = stop

@@ -27,17 +27,15 @@ class KafkaSource:
 
         async def agent(stream: Any) -> None:
             async for delivery in stream:
-                try:
-                    with delivery.handling() as fetched:
-                        await partitions.handle(fetched)
-                except Exception as error:
-                    # Faust would restart the agent, and go on without the batch.
-                    await app.crash(error)
-                    return
+                with delivery.handling() as batches:
+                    for read in batches:
+                        await partitions.lanes.add(read)
 
         for role in get_args(Role):
             app.agent(app.batches(getattr(self._settings.kafka.topics, role)), name=role)(agent)
-        await until_one_ends(_run(app), partitions.keep_in_step(), partitions.watch_lag())
+        await until_one_ends(
+            _run(app), partitions.lanes.watch(), partitions.keep_in_step(), partitions.watch_lag()
+        )
 
     async def _starts(self, service: Service) -> dict[str, int]:
         """This comes before joining the group, so nothing sent to a ready worker is skipped."""

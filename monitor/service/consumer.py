@@ -1,6 +1,7 @@
 """Takes one fetched batch from bytes to its commit, and waits out failures on the way."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -18,10 +19,11 @@ from monitor.inputs.messages.framing import Codecs
 from monitor.inputs.messages.traced import TracedCalls
 from monitor.inputs.registry.client import RegistryUnavailable
 from monitor.inputs.registry.lookups import Registry
-from monitor.processor import Processor, SendOnce
+from monitor.processor import Processor, SendOnce, TooHeavy
 from monitor.routing.escalations import Escalation
 from monitor.routing.past import PastDecisions
 from monitor.service import failures
+from monitor.service.batch_sizes import MOST_WEIGHT, BatchSizes
 from monitor.service.health import Health
 from monitor.service.messages import Fetched, Partition, Sink, partition_name, stamps
 from monitor.service.metrics import Metrics
@@ -48,6 +50,7 @@ class _Job:
     wanted: Callable[[], bool]
     send: SendOnce
     events: list[Any] | None
+    sizes: BatchSizes | None
     codecs: Codecs | None = None
 
     def position(self, part: range) -> Position:
@@ -60,7 +63,7 @@ class _Job:
 
 
 class Consumer:
-    """A source calls it on the main loop, with one batch at a time."""
+    """A source calls it on the main loop, with one batch at a time for each partition."""
 
     def __init__(
         self,
@@ -83,6 +86,7 @@ class Consumer:
         self._max_failures = settings.worker.max_failures_per_hour
         registry = settings.schema_registry
         self._registry = Registry(registry) if registry.url else None
+        self._looking_up = asyncio.Lock()
         metrics.registry_up.set_function(partial(health.is_up, RegistryUnavailable.dependency))
 
     async def consume(
@@ -92,16 +96,19 @@ class Consumer:
         past: PastDecisions | None = None,
         wanted: Callable[[], bool] = lambda: True,
         events: list[Any] | None = None,
+        sizes: BatchSizes | None = None,
     ) -> bool:
         """Count a batch, and return whether all of it was committed.
 
         With the decisions of the `past`, it is part of a rebuild, and sends nothing. While a
         server is unavailable, it tries again for as long as the batch is `wanted`.
         A source that has the `events` of all its messages, one for each, may give them.
+        With `sizes`, commits are kept short, and it learns from each.
         Raises `OffsetMoved` unless the store has the partition at the batch's start, and `Fatal`
         if the monitor has failed on too many messages.
         """
-        job = _Job(role, fetched, past, wanted, SendOnce(partial(self._send, fetched)), events)
+        send = SendOnce(partial(self._send, fetched))
+        job = _Job(role, fetched, past, wanted, send, events, sizes)
         try:
             job = await self._with_codecs(job)
             await self._isolate(job, range(len(fetched.messages)))
@@ -118,9 +125,9 @@ class Consumer:
         if self._registry is None:
             return job
         named = schemas_named((message.value, message.headers) for message in job.fetched.messages)
-        return replace(
-            job, codecs=await self._patiently(job, partial(self._registry.codecs, named))
-        )
+        async with self._looking_up:
+            codecs = await self._patiently(job, partial(self._registry.codecs, named))
+        return replace(job, codecs=codecs)
 
     async def _isolate(self, job: _Job, part: range) -> None:
         """Count a part. If that fails, count its halves in order, down to the message at fault."""
@@ -130,14 +137,16 @@ class Consumer:
             return
         except (Fatal, OffsetMoved, _Unwanted):
             raise
+        except TooHeavy:
+            failure = None
         except Exception as error:
             if not part:
                 raise
             failure = failures.describe(error)
-        if len(part) == 1:
+        if failure and len(part) == 1:
             await self._skip(job, part, failure)
             return
-        if len(part) == len(job.fetched.messages):
+        if failure and len(part) == len(job.fetched.messages):
             name = partition_name(job.fetched.partition)
             log.warning("a batch failed, and is counted in parts", partition=name, cause=failure)
         await self._isolate(job, part[: len(part) // 2])
@@ -173,9 +182,12 @@ class Consumer:
 
     async def _count(self, job: _Job, part: range, batch: Batch, began: float) -> None:
         process, position = self._processor.process, job.position(part)
+        most = MOST_WEIGHT if job.sizes and len(part) > 1 else math.inf
         receipt = await self._patiently(
-            job, lambda: process(batch, self._clock(), position, job.send, job.past)
+            job, lambda: process(batch, self._clock(), position, job.send, job.past, most)
         )
+        if job.sizes:
+            job.sizes.learn(job.fetched.partition, len(part), receipt.weight)
         self._health.progressed(job.fetched.partition)
         metrics = self._metrics
         metrics.messages.labels(job.role).inc(len(part))
@@ -186,18 +198,19 @@ class Consumer:
 
     async def _patiently(self, job: _Job, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until the servers are available. Raises `_Unwanted` if the job ends first."""
+        activity = f"batch of {partition_name(job.fetched.partition)}"
         self.idle.clear()
         try:
             while job.wanted():
                 try:
                     return await attempt()
                 except Unavailable as error:
-                    self._health.failed("batch", error)
+                    self._health.failed(activity, error)
                 await asyncio.sleep(_RETRY_SECONDS)
             raise _Unwanted
         finally:
             self.idle.set()
-            self._health.recovered("batch")
+            self._health.recovered(activity)
 
     async def _send(
         self, fetched: Fetched, escalations: list[Escalation], rejects: list[Reject]

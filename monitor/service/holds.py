@@ -1,6 +1,7 @@
 """Keeps the service's routing up to date with the holds in its store."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -58,10 +59,11 @@ class HoldingProcessor(Processor):
         position: Position | None = None,
         send: SendOnce | None = None,
         past: PastDecisions | None = None,
+        most_weight: float = math.inf,
     ) -> Receipt:
         if batch.predictions:
             await self.read_holds()
-        return await super().process(batch, now, position, send, past)
+        return await super().process(batch, now, position, send, past, most_weight)
 
     async def follow_holds(self) -> None:
         """Keep `policy` fresh between batches, until cancelled. An outage lifts no hold."""

@@ -63,7 +63,7 @@ class Metrics:
         )
         self.batches = self.counter("batches_total", "Batches committed to the store.")
         self.retried = self.counter(
-            "retried_batches_total", "Batches redone because another worker wrote the same ids."
+            "retried_batches_total", "Batches redone because another batch wrote the same ids."
         )
         self.batch_time = Histogram(
             _PREFIX + "batch_duration_seconds",
