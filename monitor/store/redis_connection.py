@@ -26,6 +26,8 @@ from monitor.store.packing import packing_directly
 from monitor.store.primary_pool import PrimaryPool
 
 _TIMEOUT = 5.0
+#: To one node. Each batch in flight may need one for every shard there, so the client's 100 is few.
+_MOST_CONNECTIONS = 10_000
 SAFE_POLICY = "noeviction"
 
 
@@ -55,6 +57,7 @@ class RedisConnection:
             "socket_timeout": _TIMEOUT,
             "socket_connect_timeout": _TIMEOUT,
             "retry": Retry(NoBackoff(), 0),
+            "max_connections": _MOST_CONNECTIONS,
         }
         #: Run its commands inside `reaching`.
         self.client: Any

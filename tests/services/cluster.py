@@ -1,6 +1,6 @@
 """A cluster of real Redis or Valkey nodes, and the things that happen to one."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -93,7 +93,11 @@ class RedisCluster(ExitStack):
                 and all(_replication(node).get("master_link_status") != "down" for node in nodes)
             )
 
-        wait_for(settled, "the cluster to settle", every=0.05)
+        def loaded_and_settled():
+            with suppress(redis.BusyLoadingError):
+                return settled()
+
+        wait_for(loaded_and_settled, "the cluster to settle", every=0.05)
 
     def kill(self, node):
         """Kill a node. If it has a replica, `settle` waits for that to take over."""

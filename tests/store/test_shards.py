@@ -216,3 +216,12 @@ def test_a_damaged_stamp_stops_a_commit_that_would_be_tried_for_ever(redis_url):
                 await run.count()
 
     asyncio.run(check())
+
+
+def test_one_node_may_hold_the_most_shards(redis_url):
+    async def check():
+        async with counting(settings_for(redis_url, 256), map(stated, range(9))) as run:
+            await run.count()
+            assert (await run.report())["events"]["predictions"] == 9
+
+    asyncio.run(check())
