@@ -22,7 +22,9 @@ FAST_PATHS = {
         lambda members: members,
     ),
     "tags kept as JSON": ("monitor.inputs.messages.validation.packed_tags", lambda tags: tags),
-    "short answers hashed together": ("monitor.scoring.answers._of_short_texts", lambda _: None),
+    "events with the same fields": ("monitor.scoring.columns._of_like_events", lambda _: None),
+    "short answers spelt together": ("monitor.scoring.answers.short_spellings", lambda _: None),
+    "short labels spelt together": ("monitor.join.labels.short_spellings", lambda _: None),
     "labels without dress": (
         "monitor.join.grading._may_differ_in_dress",
         lambda labels, spelt, answers: spelt > 0,
@@ -34,6 +36,10 @@ FAST_PATHS = {
     "records that are one label": (
         "monitor.join.matching.Matcher.join_lone_labels",
         lambda _, indices, *rest: indices,
+    ),
+    "records that are one prediction": (
+        "monitor.join.matching.Matcher.join_lone_predictions",
+        lambda _, ids, *rest: range(len(ids)),
     ),
     "records with nothing related": ("monitor.join.relations._surely_unrelated", lambda *_: False),
     "plain columns of a table": ("monitor.inputs.files.tables._plain_column", lambda *_: None),

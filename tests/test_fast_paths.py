@@ -10,7 +10,7 @@ from monitor.config import Settings
 from monitor.inputs import files
 from monitor.offline.replay import Replay
 from monitor.outputs.json_report import document
-from monitor.scoring.answers import spelling_hash, spelling_hashes
+from monitor.scoring.answers import all_forms, spelling_hash
 from tests.fast_paths import FAST_PATHS, without
 from tests.support import Monitor, differences, mixed_traffic, stated
 
@@ -83,4 +83,4 @@ def test_a_fast_path_changes_no_result(name, tmp_path):
     ],
 )
 def test_hashes_are_those_of_each_answer(answers):
-    assert spelling_hashes(answers) == list(map(spelling_hash, answers))
+    assert all_forms(answers)[0].tolist() == list(map(spelling_hash, answers))

@@ -1,6 +1,6 @@
 """Joins one batch's predictions and labels with the records that were loaded for it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -119,12 +119,15 @@ class _Additions:
         Those are their own entries, except where a label has already carried a copy.
         """
         counted = self._admitted & ~self._predictions.has(Trait.CARRIED)
-        rows, ids, entries = np.flatnonzero(counted).tolist(), self._scores.ids, self._entries
-        if len(rows) < len(ids):
+        ids, entries = self._scores.ids, self._entries
+        rows: Sequence[int] = range(len(ids))
+        if not counted.all():
+            rows = np.flatnonzero(counted).tolist()
             ids, entries = [ids[row] for row in rows], [entries[row] for row in rows]
         copies = {}
-        others = self.matcher.start_records(ids, entries)
-        for index in self.matcher.join_lone_labels(others, ids, entries, self._clock[counted]):
+        if others := self.matcher.start_records(ids, entries):
+            others = self.matcher.join_lone_labels(others, ids, entries, self._clock[counted])
+        for index in others:
             graded = self._add_prediction(rows[index])
             if graded is None:
                 counted[rows[index]] = False
@@ -137,16 +140,20 @@ class _Additions:
 
     def add_labels(self, labels: Labels) -> int:
         """Returns how many are new."""
-        new, first_carried = 0, self._scores.size - len(labels.carried)
+        new, first_carried = len(labels.ids), self._scores.size - len(labels.carried)
         carried = {index: row for row, index in enumerate(labels.carriers, first_carried)}
-        for index, (id, entry) in enumerate(zip(labels.ids, labels.entries, strict=True)):
-            if index in carried and not self._add_carried(carried[index]):
-                continue
-            try:
-                new += self.matcher.add_label(id, entry, index)
-            except Refusal as refusal:
-                self.refused_labels.append(refusal.at(labels.origins[index]))
+        columns = labels.ids, labels.entries, labels.clock.tolist()
+        for index in self.matcher.join_lone_predictions(*columns, carried):
+            passes = index not in carried or self._add_carried(carried[index])
+            new -= not (passes and self._add_label(labels, index))
         return new
+
+    def _add_label(self, labels: Labels, index: int) -> bool:
+        try:
+            return self.matcher.add_label(labels.ids[index], labels.entries[index], index)
+        except Refusal as refusal:
+            self.refused_labels.append(refusal.at(labels.origins[index]))
+            return False
 
     def _add_prediction(self, row: int) -> bytes | None:
         try:

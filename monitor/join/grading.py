@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.join import first_rule, records
 from monitor.join.records import UNKNOWN, Entries, Tails, Trait
-from monitor.scoring.answers import SPARE_BITS, YES_AND_NO, Forms, Value, forms, hashed
+from monitor.scoring.answers import SPARE_BITS, YES_AND_NO, Forms, Hashes, Value, forms, hashed
 from monitor.scoring.classes import ClassList, whole_number
-from monitor.scoring.dress import MAY_BE_DRESSED
+from monitor.scoring.dress import is_plain
 from monitor.scoring.notes import read_note
 from monitor.scoring.scores import MAX_CLASSWISE, NO_SLOT
 from monitor.stats.grid import Bools, Ints
@@ -42,7 +42,7 @@ def grade(predictions: Entries, labels: Entries, by_first_rule: Bools | None = N
 
     if len(rows := np.flatnonzero(has_value & ~names_a_class & (head["answer"] > 0))):
         # After its first byte, a packed value is the spelling that a hash is made from.
-        answers, spelt = head["answer"][rows], np.array(hashed([v[1:] for v in values[rows]]))
+        answers, spelt = head["answer"][rows], hashed([v[1:] for v in values[rows].tolist()])
         correct[rows] = answers == spelt
         unsettled = _may_differ_in_dress(labels.take(rows), spelt, answers)
         if len(rows := rows[(unsettled | predictions.notes[rows].astype(bool)) & ~first[rows]]):
@@ -105,11 +105,11 @@ def _can_look_up_class(predictions: Entries, values: Tails, by_first_rule: Bools
     return possible
 
 
-def _may_differ_in_dress(labels: Entries, spelt: Ints, answers: Ints) -> Bools:
+def _may_differ_in_dress(labels: Entries, spelt: Hashes, answers: Hashes) -> Bools:
     """A fast path: against an answer with no note, the spelling of most labels settles it."""
     unlike: Bools = spelt != answers
     values = labels.tails[unlike].tolist()
-    dressed = {value for value in set(values) if MAY_BE_DRESSED.search(value[1:].decode())}
+    dressed = {value for value in set(values) if not is_plain(value[1:].decode())}
     found = labels.head["version"] > SPARE_BITS
     found[unlike] |= np.fromiter(map(dressed.__contains__, values), bool, len(values))
     for word in YES_AND_NO:

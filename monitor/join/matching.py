@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
@@ -19,7 +19,6 @@ from monitor.join.records import (
     PREDICTION_HEAD,
     SHARING,
     TRAITS,
-    Entries,
     Trait,
     span,
 )
@@ -61,7 +60,7 @@ class Waiting(NamedTuple):
 
     def add(self, labels: list[bytes], change: int) -> None:
         """Note that some labels began to wait (1), or stopped (−1)."""
-        head = Entries.parse(labels, LABEL_HEAD).head
+        head = records.heads_of(labels, LABEL_HEAD)
         for counts, times in (
             (self.labels, head["arrived"]),
             (self.lost, head["arrived"][head["version"] & records.DELAYED > 0]),
@@ -104,7 +103,11 @@ class Matcher:
         fresh = dict(zip(ids, predictions, strict=True))
         if len(fresh) < len(ids):
             return range(len(ids))
-        others = list(compress(range(len(ids)), map(self._loaded.__contains__, ids)))
+        others = (
+            list(compress(range(len(ids)), map(self._loaded.__contains__, ids)))
+            if self._loaded
+            else []
+        )
         for index in others:
             del fresh[ids[index]]
         self.records = fresh
@@ -130,6 +133,31 @@ class Matcher:
                 others.append(index)
                 deferred.add(id)
         return others
+
+    def join_lone_predictions(
+        self, ids: list[str], labels: list[bytes], times: list[float], carriers: Container[int]
+    ) -> Iterator[int]:
+        """A fast path: most labels find a record that is just their prediction, or else none.
+
+        It yields the index of each of the others in its turn, to be given to `add_label`.
+        """
+        loaded, grown, matches, turns = self._loaded, self.records, self.matches, self._turns
+        for index, (id, label) in enumerate(zip(ids, labels, strict=True)):
+            record = grown.get(id) or loaded.get(id)
+            if index in carriers:
+                yield index
+            elif not record:
+                grown[id] = label
+                self._unmet.append(label)
+            elif records.is_lone_prediction(record) and grades(label, record):
+                grown[id] = record + label
+                self._indices[id, record] = at = len(turns)
+                turns.append(1)
+                matches.predictions.append(record)
+                matches.ids.append(id)
+                matches.rows.append((at, 0, label, times[index], index))
+            else:
+                yield index
 
     def add_prediction(self, id: str, entry: bytes, clock: float) -> bytes | None:
         """Add a prediction, unless its model and version already have one under this id.

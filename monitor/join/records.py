@@ -9,7 +9,8 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from monitor.routing.reasons import Reason
 from monitor.scoring.answers import SPARE_BITS, Value
+from monitor.scoring.columns import lengths
 from monitor.scoring.notes import read_note
 from monitor.scoring.scores import MAX_CLASSWISE
 from monitor.stats.grid import Bools, Ints
@@ -114,6 +116,7 @@ def reasons_of(head: NDArray[np.void]) -> Ints:
     return reasons
 
 
+@cache
 def vector_layout(classes: int, named: bool) -> np.dtype[np.void]:
     """The probabilities, and each class's spelling hash and slot if they have names.
 
@@ -142,9 +145,9 @@ _ARRIVED, _FLAGS = span(LABEL_HEAD, "arrived").start, span(LABEL_HEAD, "version"
 #: 0.1.0 passes over such an entry. Its tail is a `Note` and then the tags, whose length is in the
 #: head's `answer`. Either may be empty. With no tail, it is a group note.
 _NO_MODEL = bytes(4)
-_TAGS_LENGTH = span(PREDICTION_HEAD, "answer")
 
 Tails: TypeAlias = NDArray[np.object_]
+_BLANK = np.array([b""], object)
 
 
 @dataclass(frozen=True)
@@ -165,14 +168,22 @@ class Entries:
 
     @classmethod
     def parse(cls, entries: Sequence[bytes], head: np.dtype[np.void]) -> Self:
-        size = head.itemsize
-        heads = np.frombuffer(b"".join([entry[:size] for entry in entries]), head)
-        if sum(map(len, entries)) == heads["length"].sum():
+        size, heads, total = head.itemsize, heads_of(entries, head), sum(map(len, entries))
+        if total == size * len(entries):
+            return cls.plain(heads, blanks(len(entries)))
+        ends = heads["length"].astype(np.intp)
+        if total == ends.sum():
             return cls.plain(heads, objects([entry[size:] for entry in entries]))
-        ends = list(zip(entries, heads["length"].tolist(), strict=True))
-        tails = objects([entry[size:end] for entry, end in ends])
-        notes, tags = zip(*map(note_and_tags, [entry[end:] for entry, end in ends]), strict=True)
-        return cls(heads, tails, objects(notes), objects(tags))
+        starts = np.full(len(entries), size)
+        rest = [entry[end:] for entry, end in zip(entries, ends.tolist(), strict=True)]
+        notes = heads_of(rest, head)
+        tags_from = notes["length"].astype(np.intp) - notes["answer"]
+        columns = (
+            (entries, starts, ends),
+            (rest, starts, tags_from),
+            (rest, tags_from, lengths(rest)),
+        )
+        return cls(heads, *starmap(_pieces, columns))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -200,26 +211,41 @@ class Entries:
         return type(self)(head, self.tails, self.notes, self.tags)
 
     def pack(self) -> list[bytes]:
-        head, with_tail = self.copy().head, np.flatnonzero(self.tails)
-        head["length"] = head.itemsize
-        head["length"][with_tail] += np.fromiter(map(len, self.tails[with_tail]), np.uint16)
-        entries = head.view(f"V{head.itemsize}").astype(object)
-        entries[with_tail] += self.tails[with_tail]
-        if len(noted := np.flatnonzero(self.notes.astype(bool) | self.tags.astype(bool))):
-            notes, tags = self.notes[noted].tolist(), self.tags[noted].tolist()
-            heads = note_heads(self.head.take(noted))
-            heads["answer"] = np.fromiter(map(len, tags), np.uint32, len(noted))
-            heads["length"] = np.fromiter(map(len, notes), np.uint32, len(noted))
-            heads["length"] += head.itemsize + heads["answer"]
-            parts = entries[noted].tolist(), heads.view(f"V{head.itemsize}").tolist(), notes, tags
-            entries[noted] = objects(list(map(b"".join, zip(*parts, strict=True))))
-        return list(entries.tolist())
+        if not len(self):
+            return []
+        head, tails = self.copy().head, self.tails.tolist()
+        notes, tags = self.notes.tolist(), self.tags.tolist()
+        head["length"] = head.itemsize + (lengths(tails) if any(tails) else 0)
+        parts = [_each(head), tails]
+        if any(notes) or any(tags):
+            heads, of_tags = note_heads(head), lengths(tags)
+            size = of_tags + (lengths(notes) if any(notes) else 0)
+            heads["answer"], heads["length"] = of_tags, head.itemsize + size
+            starts = _each(heads)
+            for row in np.flatnonzero(size == 0).tolist():
+                starts[row] = b""
+            parts += starts, notes, tags
+        if len(parts := list(filter(any, parts))) == 1:
+            return parts[0]
+        return list(map(b"".join, zip(*parts, strict=True)))
 
 
-def note_and_tags(note: bytes) -> tuple[bytes, bytes]:
-    """The two parts of the tail of a note, which is given whole, or empty if there is none."""
-    split = len(note) - int.from_bytes(note[_TAGS_LENGTH], "little")
-    return note[PREDICTION_HEAD.itemsize : split], note[split:]
+def heads_of(entries: Sequence[bytes], head: np.dtype[np.void]) -> NDArray[np.void]:
+    """The heads of some entries. That of an empty one is all zeros."""
+    return np.array(entries, f"S{head.itemsize}").view(head)
+
+
+def _each(heads: NDArray[np.void]) -> list[bytes]:
+    each: list[bytes] = heads.view(f"V{heads.itemsize}").tolist()
+    return each
+
+
+def _pieces(strings: Sequence[bytes], starts: Ints, ends: Ints) -> Tails:
+    """A slice of each string."""
+    if not (starts < ends).any():
+        return blanks(len(strings))
+    bounds = zip(strings, starts.tolist(), ends.tolist(), strict=True)
+    return objects([string[start:end] for string, start, end in bounds])
 
 
 def note_heads(predictions: NDArray[np.void]) -> NDArray[np.void]:
@@ -232,7 +258,7 @@ def note_heads(predictions: NDArray[np.void]) -> NDArray[np.void]:
 
 
 def blanks(size: int) -> Tails:
-    return np.full(size, b"", dtype=object)
+    return _BLANK.repeat(size)
 
 
 def objects(values: Sequence[Any]) -> NDArray[np.object_]:
@@ -278,6 +304,20 @@ def is_lone_label(record: bytes) -> bool:
     return record[:2] == LABEL and len(record) == record[2] | record[3] << 8
 
 
+def is_lone_prediction(record: bytes) -> bool:
+    """Whether a record is one prediction and at most its note."""
+    end = record[2] | record[3] << 8
+    if (
+        end < len(record)
+        and record[end + 4 : end + 8] == _NO_MODEL
+        and record[end : end + 2] == JUDGED
+    ):
+        length = record[end + 2] | record[end + 3] << 8
+        end += length if length > PREDICTION_HEAD.itemsize else 0
+    return end == len(record) and record[:2] != LABEL
+
+
+@lru_cache(maxsize=4_096)
 def name_hash(name: str | None) -> int:
     """32 bits that stand for a model's or a version's name, and 0 for no name."""
     return 0 if name is None else digest(name) >> 31 or 1
@@ -286,6 +326,11 @@ def name_hash(name: str | None) -> int:
 def pack_value(value: Value) -> bytes:
     """A label's value: "=" before text, or "#" before an integer's digits."""
     return b"=" + value.encode(errors="replace") if isinstance(value, str) else b"#%d" % value
+
+
+def pack_texts(texts: list[str]) -> list[bytes]:
+    """`pack_value` for each of some texts, which have no line breaks."""
+    return pack_value("\n=".join(texts)).split(b"\n")
 
 
 def unpack_value(packed: bytes) -> Value:
@@ -322,7 +367,8 @@ def own_label(prediction: bytes, shared: bool) -> bytes:
     vector = vector_layout(stored, bool(own["traits"] & Trait.NAMED))
     end = int(own["length"])
     value = prediction[PREDICTION_HEAD.itemsize + vector.itemsize : end]
-    version = label_version(read_note(note_and_tags(prediction[end:])[0]).label)
+    note = Entries.parse([prediction], PREDICTION_HEAD).notes[0] if prediction[end:] else b""
+    version = label_version(read_note(note).label)
     length, correct = LABEL_HEAD.itemsize + len(value), UNKNOWN if shared else own["correct"]
     head = LABEL, length, 0, version, OUTCOME, correct, True, own["time"], 0
     return np.array(head, LABEL_HEAD).tobytes() + value

@@ -16,6 +16,7 @@ from monitor.join.grading import Grades, grade, why_unusable
 from monitor.join.matching import EARLIER, STORED, Matches
 from monitor.join.meetings import Meetings
 from monitor.join.records import BARE, LABEL_HEAD, OUTCOME, PREDICTION_HEAD, UNKNOWN, Entries, Trait
+from monitor.scoring.columns import floats
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.streams import Stream
 
@@ -30,6 +31,8 @@ VERDICT = np.dtype(
         ("unusable", np.intp),  # how many of its labels could not grade it
     ]
 )
+#: numpy compares and copies verdicts far faster as plain bytes than field by field.
+_WHOLE = np.dtype((np.void, VERDICT.itemsize))
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,18 @@ class Verdicts:
         )
 
 
+_NONE = Verdicts(
+    Entries.parse([], PREDICTION_HEAD),
+    *(np.empty(0, kind) for kind in (object, VERDICT, np.intp, np.float64, np.intp)),
+)
+
+
 def own_verdicts(predictions: Entries, ids: list[str], counted: Bools, clock: Floats) -> Verdicts:
     """The first verdicts of the `counted` predictions that have an outcome or a default."""
-    rows = np.flatnonzero(counted & _has_outcome(predictions))
+    if not len(rows := np.flatnonzero(counted & _has_outcome(predictions))):
+        return _NONE
     graded, ones = predictions.take(rows), np.ones(len(rows), np.intp)
-    own = records.objects(ids if len(rows) else [])[rows]
+    own = records.objects(ids)[rows]
     return Verdicts(
         graded, own, _before_labels(graded), ones, clock[rows], earlier_sources=0 * ones
     )
@@ -81,7 +91,8 @@ def revise(
     if not matches.rows:
         return [], {}, None
     indices, turns, label_entries, clocks, label_indices = zip(*matches.rows, strict=True)
-    index, turn, clock, label_index = map(np.array, (indices, turns, clocks, label_indices))
+    index, turn = (np.fromiter(column, np.intp, len(column)) for column in (indices, turns))
+    clock = floats(clocks)
     met = Entries.parse(matches.predictions, PREDICTION_HEAD)
     predictions, labels = met.take(index), Entries.parse(label_entries, LABEL_HEAD)
     by_first_rule = np.zeros(len(index), bool)
@@ -97,18 +108,17 @@ def revise(
         before = verdicts.take(index[rows])
         wins = contest.enter(index[rows], entrants[rows], grades.usable[rows])
         after = _with_label(before, alone.take(rows), wins)
-        verdicts[index[rows]] = after
-        changed = (clock[rows] != EARLIER) & (after != before)
+        verdicts.view(_WHOLE)[index[rows]] = after.view(_WHOLE)
+        changed = (clock[rows] != EARLIER) & (after.view(_WHOLE) != before.view(_WHOLE))
         was_counted = (before["sources"] > 0) | (before["unusable"] > 0)
         for verdict, sign, due in ((before, -1, changed & was_counted), (after, 1, changed)):
-            at, signs = rows[due], np.full(due.sum(), sign)
-            earlier = before["sources"][due]
-            revisions.append(
-                Verdicts(predictions.take(at), ids[at], verdict[due], signs, clock[at], earlier)
-            )
+            if len(own := np.flatnonzero(due)):
+                at, signs = rows[own], np.full(len(own), sign)
+                columns = ids[at], verdict.take(own), signs, clock[at], before["sources"][own]
+                revisions.append(Verdicts(predictions.take(at), *columns))
     by_value = labels.head["correct"] == UNKNOWN
     meetings = Meetings(predictions, ids, labels.tails, grades.correct, by_value, grades.usable)
-    unusable = _unusable(predictions, labels, grades.usable, label_index, streams)
+    unusable = _unusable(predictions, labels, grades.usable, label_indices, streams)
     return revisions, unusable, meetings.where(clock != EARLIER)
 
 
@@ -136,7 +146,7 @@ def _by_one_label(predictions: Entries, labels: Entries, grades: Grades) -> NDAr
 
 
 def _with_label(before: NDArray[np.void], label: NDArray[np.void], wins: Bools) -> NDArray[np.void]:
-    after = np.where(wins, label, before)
+    after = np.where(wins, label.view(_WHOLE), before.view(_WHOLE)).view(VERDICT)
     after["sources"] = before["sources"] | label["sources"]
     after["unusable"] = before["unusable"] + label["unusable"]
     return after
@@ -146,7 +156,7 @@ class _Contest:
     """Keeps each prediction's winning label. A default loses to any usable label."""
 
     def __init__(self, entries: list[bytes], predictions: Entries) -> None:
-        self._winners = np.full(len(entries), b"", dtype=object)
+        self._winners = records.blanks(len(entries))
         for row in np.flatnonzero(predictions.head["kind"] != BARE).tolist():
             self._winners[row] = records.own_label(entries[row], shared=False)
 
@@ -170,11 +180,12 @@ def _unusable(
     predictions: Entries,
     labels: Entries,
     usable: Bools,
-    label_index: Ints,
+    label_indices: Sequence[int],
     streams: Iterable[Stream],
 ) -> dict[int, str]:
     if usable.all():
         return {}
+    label_index = np.array(label_indices)
     useless = np.flatnonzero(~np.isin(label_index, [STORED, *label_index[usable]]))
     reasons: dict[int, str] = {}
     models = {records.name_hash(model): model for model in {stream.model for stream in streams}}

@@ -12,11 +12,12 @@ from monitor.join.meetings import Meetings, given
 from monitor.join.records import SHARING, UNKNOWN, Trait, reasons_of
 from monitor.misread.in_predictions import refused_for
 from monitor.misread.in_words import notice_shift, notice_vocabulary, word_slot
-from monitor.misread.notebook import Notebook, by_model
+from monitor.misread.notebook import Notebook
 from monitor.misread.signs import Example, Sign, quote, stream_of
 from monitor.prepare import ScoredBatch
 from monitor.routing.reasons import RISKY, Reason
 from monitor.scoring.answers import Given, forms, spelling
+from monitor.scoring.columns import rows_by
 from monitor.scoring.notes import read_note
 from monitor.scoring.scores import MAX_CLASSWISE, Scores
 from monitor.stats.grid import Bools, Ints
@@ -81,7 +82,7 @@ def _notice_matches(book: Notebook, met: Meetings, scores: Scores) -> None:
     compared = np.flatnonzero(
         met.by_value & (met.correct != UNKNOWN) & (head["answer"] > 0) & no_vector
     )
-    for model, own in by_model(met.models[compared]):
+    for model, own in rows_by(met.models[compared]):
         stream, rows = stream_of(model), compared[own]
         book.add(stream, Sign.COMPARED, len(rows))
         notice_vocabulary(book, stream, met if len(rows) == len(met) else met.take(rows), scores)
@@ -120,7 +121,7 @@ def _notice_tenths(book: Notebook, met: Meetings) -> None:
     halves = head["confidence"][rows] * 200
     on_scale = (halves > 2.5) & (abs(halves - halves.round()) < 1e-9)
     rows = rows[on_scale & (head["classes"][rows] == 0) & (met.correct[rows] != UNKNOWN)]
-    for model, own in by_model(met.models[rows]):
+    for model, own in rows_by(met.models[rows]):
         stream, first, right = stream_of(model), rows[own[0]], int(met.correct[rows[own]].sum())
         book.add(stream, Sign.TENTHS, len(own) - right, slot=0)
         book.add(stream, Sign.TENTHS, right, slot=1)
@@ -174,7 +175,7 @@ def _notice_trust(book: Notebook, met: Meetings, sampled: SampledVerdicts) -> No
     """Nobody chose the requests that were audited or took a default, so those are left out."""
     verdicts = sampled.verdicts
     head, chosen = verdicts.predictions.head, ~verdicts.predictions.has(Trait.DEFAULTED)
-    trusted = sampled.fair & chosen & (head["reasons"] & Reason.AUDIT == 0)
+    trusted = sampled.fair & chosen & (head["reasons"] & int(Reason.AUDIT) == 0)
     escalated = trusted & (reasons_of(head) & RISKY > 0)
     book.count(Sign.TRUSTED, head["model"][trusted], verdicts.sign[trusted])
     book.count(Sign.TRUSTED_ESCALATED, head["model"][escalated], verdicts.sign[escalated])

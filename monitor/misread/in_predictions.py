@@ -54,10 +54,11 @@ def notice_predictions(book: Notebook, batch: ScoredBatch, joined: Joined, known
     def numbers(row: int) -> Example:
         return Example(request(row), f"where {scores.refused[row].detail}", cause="numbers")
 
-    unread = np.flatnonzero(counted & (reasons & Reason.NO_CONFIDENCE > 0))
+    unread = np.flatnonzero(counted & (reasons & int(Reason.NO_CONFIDENCE) > 0))
     book.note(Sign.UNREADABLE, models[unread], lambda at: reply(unread[at]))
-    refused = refused_for("probability", batch, known)
-    book.note(Sign.OUT_OF_RANGE, models[refused], lambda at: numbers(refused[at]))
+    if scores.refused:
+        refused = refused_for("probability", batch, known)
+        book.note(Sign.OUT_OF_RANGE, models[refused], lambda at: numbers(refused[at]))
 
     _notice_zeros(book, batch, counted)
     keep_answers(book, batch, counted)

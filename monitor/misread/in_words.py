@@ -13,7 +13,7 @@ from monitor.events import MISSING
 from monitor.join.grading import stored_classes
 from monitor.join.meetings import Meetings, given
 from monitor.join.records import BARE
-from monitor.misread.notebook import Notebook, by_model
+from monitor.misread.notebook import Notebook
 from monitor.misread.signs import (
     VALUES_SHOWN,
     VOCABULARY,
@@ -26,6 +26,7 @@ from monitor.misread.signs import (
 from monitor.prepare import ScoredBatch
 from monitor.scoring.answers import Forms, Given, forms, spelling, spelling_hash
 from monitor.scoring.classes import whole_number
+from monitor.scoring.columns import number_keys, rows_by
 from monitor.scoring.notes import read_note
 from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools
@@ -54,7 +55,7 @@ def keep_answers(book: Notebook, batch: ScoredBatch, counted: Bools) -> None:
     """A record holds only a hash of its answer, so some are kept for labels that come later."""
     head, scores = batch.entries.head, batch.scores
     awaiting = np.flatnonzero(counted & (head["kind"] == BARE) & (head["answer"] > 0))
-    for model, own in by_model(head["model"][awaiting]):
+    for model, own in rows_by(head["model"][awaiting]):
         stream, rows = stream_of(model), awaiting[own[:_GLANCE]]
         book.keep(stream, Sign.ANSWER_WORDS, Example(taken=quote(scores.answers[rows[0]])))
         rows = rows[scores.classes[rows] == 0]
@@ -68,8 +69,7 @@ def notice_vocabulary(book: Notebook, stream: int, met: Meetings, scores: Scores
     """Count the values of one model's answers, and of the labels that they were compared with."""
     _notice_odd_labels(book, stream, met)
     hashes = met.predictions.head["answer"]
-    _, counts = np.unique(hashes, return_counts=True)
-    if counts.max() < _FREQUENT * len(hashes):
+    if np.bincount(number_keys(hashes)[1]).max() < _FREQUENT * len(hashes):
         return  # It is free text, which would only fill the slots.
     answers = _right_answers(met)
     labels = answers.copy()
@@ -96,10 +96,9 @@ def notice_vocabulary(book: Notebook, stream: int, met: Meetings, scores: Scores
 def _right_answers(met: Meetings) -> Counter[int]:
     """How many there are in each slot. Their labels count in the same one."""
     rows, slots = np.flatnonzero(met.correct), Counter[int]()
-    found = np.unique(met.predictions.head["answer"][rows], return_index=True, return_counts=True)
-    for answer, first, count in zip(*(column.tolist() for column in found), strict=True):
-        note = read_note(met.predictions.notes[rows[first]])
-        slots[word_slot(note.answer_forms(answer))] += count
+    for answer, own in rows_by(met.predictions.head["answer"][rows]):
+        note = read_note(met.predictions.notes[rows[own[0]]])
+        slots[word_slot(note.answer_forms(answer))] += len(own)
     return slots
 
 
@@ -149,7 +148,7 @@ def _notice_odd_labels(book: Notebook, stream: int, met: Meetings) -> None:
 def notice_shift(book: Notebook, met: Meetings) -> None:
     """Labels that are one more than their answer. Most of a sound batch is right, and is spared."""
     by_value = np.flatnonzero(met.by_value)
-    for model, own in by_model(met.models[by_value]):
+    for model, own in rows_by(met.models[by_value]):
         rows = by_value[own]
         if 2 * np.count_nonzero(met.correct[rows] == 1) >= len(rows):
             continue

@@ -1,13 +1,14 @@
 """Gathers one batch's signs and examples, model by model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.settings import RetentionSettings
 from monitor.misread.signs import EXAMPLE_KEPT, Example, Sign, example_key, sign_sums, stream_of
+from monitor.scoring.columns import number_keys, rows_by
 from monitor.stats.grid import Floats, Ints
 from monitor.sums.appends import Appends
 
@@ -26,13 +27,14 @@ class Notebook:
 
     def count(self, sign: Sign, models: Models, weights: Floats | Ints | None = None) -> None:
         """Count some rows, each for its model."""
-        for model, rows in by_model(models):
-            total = len(rows) if weights is None else float(weights[rows].sum())
-            self.add(stream_of(model), sign, total)
+        if len(models):
+            hashes, index = number_keys(models)
+            for model, total in zip(hashes, np.bincount(index, weights).tolist(), strict=True):
+                self.add(stream_of(model), sign, total)
 
     def show(self, sign: Sign, models: Models, example: Callable[[int], Example]) -> None:
         """Keep an example for each model. `example` is given the index of the model's first row."""
-        for model, rows in by_model(models):
+        for model, rows in rows_by(models):
             self.keep(stream_of(model), sign, example(int(rows[0])))
 
     def note(self, sign: Sign, models: Models, example: Callable[[int], Example]) -> None:
@@ -47,13 +49,3 @@ class Notebook:
         for stream, counts in self._counts.items():
             sums |= sign_sums(stream, counts, retention, now)
         return sums
-
-
-def by_model(models: Models) -> Iterator[tuple[int, Ints]]:
-    """Each model's hash, with the indices of its rows. A batch has few models."""
-    left = np.ones(len(models), bool)
-    while np.count_nonzero(left):
-        model = models[left.argmax()]
-        own = models == model
-        left ^= own
-        yield int(model), own.nonzero()[0]

@@ -37,7 +37,8 @@ def notice(
     if scores.refused:
         models = {stream.model for stream in streams}
         known = np.array([stream.model in models for stream in scores.streams])[scores.stream]
-    notice_predictions(book, batch, joined, known)
+    if scores.size:
+        notice_predictions(book, batch, joined, known)
     notice_labels(book, batch, joined, sampled, known)
     notice_groups(book, batch, joined.counted, repeats)
     notice_ids(book, batch, joined)

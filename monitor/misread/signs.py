@@ -17,7 +17,7 @@ from monitor.config.settings import RetentionSettings
 from monitor.streams import digest
 from monitor.sums.appends import Appends
 from monitor.sums.buckets import EXAMPLES, TOTAL, Bucket, kept_for
-from monitor.sums.rows import ROW, SLOT_BITS, pack_rows
+from monitor.sums.rows import ROW, SLOT_BITS, pack_sums
 
 #: The ways in which input is misread. The set is closed because it labels a metric.
 MisreadKind: TypeAlias = Literal[
@@ -54,6 +54,7 @@ VOCABULARY = 1_024
 #: An example outlasts the longest window in which a running deployment looks for signs.
 EXAMPLE_KEPT = 8 * DAY
 _LONGEST_QUOTE = 60
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 #: Where a field or tag is absent, its example names this many of those that are there.
 KEYS_SHOWN = 3
 #: Where answers and labels differ, the example has up to this many values of each.
@@ -141,8 +142,7 @@ def sign_sums(
     stream: int, counts: Mapping[tuple[Sign, int], float], retention: RetentionSettings, now: float
 ) -> Appends:
     """Counts by sign and slot, as rows for each bucket that `now` is in."""
-    keys = np.array([sign << SLOT_BITS | slot for sign, slot in counts])
-    rows = pack_rows(keys, np.array(list(counts.values()), np.float64))
+    rows = pack_sums({sign << SLOT_BITS | slot: count for (sign, slot), count in counts.items()})
     appends: Appends = {(stream, TOTAL, 0): (rows, math.inf)}
     for span, kept in kept_for(retention).items():
         start = int(now // span * span)
@@ -203,8 +203,8 @@ def example_key(stream: int, number: int) -> Bucket:
 def quote(value: object, end: bool = False) -> str:
     """A user's value as JSON writes it, cut to its start or to its `end`."""
     if not isinstance(value, str):
-        text = json.dumps(value, ensure_ascii=False)
+        text = _as_json(value)
         return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
     if len(value) > _LONGEST_QUOTE:
         value = "…" + value[-_LONGEST_QUOTE:] if end else value[:_LONGEST_QUOTE] + "…"
-    return json.dumps(value, ensure_ascii=False)
+    return _as_json(value)

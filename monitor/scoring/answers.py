@@ -5,19 +5,25 @@ An answer's *spelling* ignores only case and surrounding space, and is what reco
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from monitor.scoring.dress import MAY_BE_DRESSED, choice_letter, plain_number, undressed
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.scoring.dress import choice_letter, is_plain, may_be_dressed, plain_number, undressed
 
 Given = str | bool | int | float
 
 #: A label as it is compared: a whole number that came as a number, or else text.
 Value = int | str
+
+Hashes = NDArray[np.uint32]
 
 #: Longer text is shortened by a hash.
 LONGEST = 96
@@ -68,7 +74,15 @@ def spelling(answer: Given) -> Value:
 def normal(answer: Given) -> Value:
     """The form in which an answer or a label is compared: its spelling, undressed."""
     text = answer if isinstance(answer, str) else spelling(answer)
-    return _shortened(plain_number(undressed(text))) if isinstance(text, str) else text
+    return _normal_text(text.strip().casefold()) if isinstance(text, str) else text
+
+
+# The same text is often asked for several times in a row.
+@lru_cache(maxsize=16)
+def _normal_text(folded: str) -> str:
+    if is_plain(folded) and folded not in ("yes", "no"):
+        return _shortened(folded)
+    return _shortened(plain_number(undressed(folded)))
 
 
 def fingerprint(answer: Given) -> int:
@@ -84,8 +98,8 @@ def spelling_hash(answer: Given) -> int:
 def forms(answer: Given) -> Forms:
     if not isinstance(answer, str):
         return Forms(spelling_hash(answer), fingerprint(answer))
-    if not MAY_BE_DRESSED.search(answer):
-        return Forms.plain(spelling_hash(answer))
+    if is_plain(folded := answer.strip().casefold()):
+        return Forms.plain(_hash(_shortened(folded)))
     text = str(normal(answer))
     letter = choice_letter(text)
     return Forms(
@@ -93,37 +107,35 @@ def forms(answer: Given) -> Forms:
     )
 
 
-def hashed(texts: Iterable[bytes]) -> list[int]:
+def hashed(texts: Sequence[bytes]) -> Hashes:
     """The hashes of texts that are spellings or normal forms already."""
-    hashes = list(map(crc32, texts))
-    return list(map(_SAME_AS.get, hashes, hashes))
+    hashes = np.fromiter(map(crc32, texts), np.uint32, len(texts))
+    for found, same in _SAME_AS.items():
+        hashes[hashes == found] = same
+    return hashes
 
 
-def spelling_hashes(answers: list[Given]) -> list[int]:
-    """The `spelling_hash` of each answer."""
-    each = lru_cache(None, typed=True)(spelling_hash)
-    return _of_short_texts(answers) or list(map(each, answers))
-
-
-def _of_short_texts(answers: list[Any]) -> list[int] | None:
-    """A fast path: short text, the usual answer, is folded and encoded in one piece."""
+def short_spellings(answers: Sequence[Any]) -> list[str] | None:
+    """A fast path: the spellings of the usual answers, which are all short lines of text."""
     with suppress(TypeError):  # some aren't text
-        folded = "\n".join(map(str.strip, answers)).casefold()
-        texts = folded.encode(errors="replace").split(b"\n")
+        texts = "\n".join(map(str.strip, answers)).casefold().split("\n")
         if len(texts) == len(answers) and max(map(len, texts)) <= LONGEST:
-            return hashed(texts)
+            return texts
     return None
 
 
-def dressed_forms(answers: Iterable[Given]) -> dict[Given, Forms]:
-    """The forms of those answers for which they don't follow from the hash of the spelling."""
-    found = {}
-    for answer in set(answers):
-        if not isinstance(answer, str) or MAY_BE_DRESSED.search(answer):
-            own = forms(answer)
-            if own != Forms.plain(own.spelling):
-                found[answer] = own
-    return found
+def all_forms(answers: Sequence[Any]) -> tuple[Hashes, dict[Given, Forms]]:
+    """Each answer's `spelling_hash`, and the forms of those where they don't follow from it."""
+    doubtful: Iterable[Given] = answers
+    if (texts := short_spellings(answers)) is not None:
+        hashes = hashed("\n".join(texts).encode(errors="replace").split(b"\n"))
+        dressed = may_be_dressed(texts)
+        doubtful = compress(answers, map(dressed.__contains__, texts)) if dressed else ()
+    else:
+        each = lru_cache(None, typed=True)(spelling_hash)
+        hashes = np.fromiter(map(each, answers), np.uint32, len(answers))
+    found = ((answer, forms(answer)) for answer in set(doubtful))
+    return hashes, {answer: own for answer, own in found if own != Forms.plain(own.spelling)}
 
 
 def _hash(value: Value) -> int:

@@ -11,12 +11,18 @@ from decimal import Decimal
 from functools import lru_cache
 from html.entities import html5
 
-#: Text in which this finds nothing is left as it is by every function here.
-MAY_BE_DRESSED = re.compile(
-    r"[^A-Za-z0-9]"
-    r"(?:(?<! )| |(?<=[nNeE] )[A-Za-z]\b|(?<=[0-9] )[0-9]{3}|(?<=\b[A-Za-z] )(?i:because|since))"
-    r"|[0-9][xXeE]"
+_SIGNS = r"-+_/'%=@|,.:;()"
+#: A spelling that this matches whole is left as it is by every function here, unless it is yes or
+#: no. It is words with single spaces and harmless signs between them, and no number or choice.
+_PLAIN = (
+    r"(?:[0-9]++"
+    r"|(?![a-z](?:[,.:)]| -| because| since)|(?:option|choice) (?:\(|[a-z](?![a-z0-9]))"
+    r"|0x|[0-9][-+0-9 ,.e]*+$)"
+    rf"[a-z0-9][{_SIGNS}a-z0-9]*+(?: [{_SIGNS}a-z0-9]++)*+(?<![,.:;]))"
 )
+is_plain = re.compile(_PLAIN).fullmatch
+#: Each match passes over a run of plain lines, and captures the next line, if there is one.
+_NEXT_DRESSED = re.compile(rf"(?:{_PLAIN}\n)*+(.*)\n?", re.MULTILINE)
 
 #: Dress is peeled off at most this many layers deep, which bounds the time for any text.
 _LAYERS = 8
@@ -100,6 +106,11 @@ def undressed(text: str) -> str:
         letter, words = choice
         return f"{letter}) {_peeled(words)}" if words else letter
     return _TRUTH.get(text, text)
+
+
+def may_be_dressed(spellings: list[str]) -> set[str]:
+    """Those of some spellings that aren't plain, in one scan. None may have a line break."""
+    return set(_NEXT_DRESSED.findall("\n".join(spellings) + "\n")) - {""}
 
 
 def choice_letter(text: str) -> str | None:

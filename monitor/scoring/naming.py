@@ -9,12 +9,11 @@ import numpy as np
 from monitor.scoring.answers import (
     Forms,
     Given,
-    dressed_forms,
+    all_forms,
     forms,
     slots,
     spelling,
     spelling_hash,
-    spelling_hashes,
 )
 from monitor.scoring.classes import ClassList, class_list, whole_number
 from monitor.scoring.columns import number_rows
@@ -28,10 +27,10 @@ def name_answers(scores: Scores, rows: Ints, answers: list[Any], voted: bool = F
     if not answers:
         return
     scores.answers[rows] = np.fromiter(answers, object, len(answers))
-    scores.answer_spelling[rows] = spelling_hashes(answers)
+    scores.answer_spelling[rows], dressed = all_forms(answers)
     if scores.may_name_classes():
         _name_classes(scores, rows, answers, voted)
-    elif dressed := dressed_forms(answers):
+    elif dressed:
         notes = {answer: Note(own).encode() for answer, own in dressed.items()}
         scores.notes[rows] = np.fromiter(map(notes.get, answers, repeat(b"")), object, len(rows))
     else:

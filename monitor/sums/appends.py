@@ -11,7 +11,7 @@ from monitor.config.base import MINUTE
 from monitor.config.settings import RetentionSettings
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.sums.buckets import JOURNAL, JOURNAL_KEPT, TOTAL, annex, kept_for
-from monitor.sums.tally import Tally
+from monitor.sums.tally import Packed, Tally
 
 #: For each bucket, as (stream, span, start): the rows to append, and the seconds to keep it.
 Appends: TypeAlias = dict[tuple[int, int, int], tuple[bytes, float]]
@@ -54,20 +54,21 @@ class Tallies:
 
     def appends(self, now: float) -> Appends:
         retentions = [model.retention for model in self._models]
-        appends = timed_buckets(self.windows, self._numbers, retentions, now)
+        appends = timed_buckets(self.windows.pack(), self._numbers, retentions, now)
         if not self.annex.empty:
-            appends |= timed_buckets(self.annex, list(map(annex, self._numbers)), retentions, now)
+            numbers = list(map(annex, self._numbers))
+            appends |= timed_buckets(self.annex.pack(), numbers, retentions, now)
         for index, start, rows in self.journal.pack().by(1):
             _append(appends, (self._numbers[index], JOURNAL, start), rows, JOURNAL_KEPT)
         return appends
 
 
 def timed_buckets(
-    tally: Tally, numbers: Sequence[int], retentions: Sequence[RetentionSettings], now: float
+    packed: Packed, numbers: Sequence[int], retentions: Sequence[RetentionSettings], now: float
 ) -> Appends:
-    """A tally by minute, as rows for the total and for each minute, hour and day still kept."""
+    """Sums by minute, as rows for the total and for each minute, hour and day still kept."""
     appends: Appends = {}
-    packed, kept = tally.pack(), list(map(kept_for, retentions))
+    kept = list(map(kept_for, retentions))
     for span in kept[0]:
         for index, start, rows in packed.by(span):
             if (lifetime := start + span + kept[index][span] - now) > 0:
@@ -77,11 +78,15 @@ def timed_buckets(
     return appends
 
 
-def merged(first: Appends, *others: Appends) -> Appends:
-    appends = dict(first)
-    for other in others:
-        for bucket, (rows, lifetime) in other.items():
-            _append(appends, bucket, rows, lifetime)
+def merged(*parts: Appends) -> Appends:
+    appends: Appends = {}
+    for part in filter(None, parts):
+        both = {
+            key: (appends[key][0] + part[key][0], part[key][1])
+            for key in appends.keys() & part.keys()
+        }
+        appends |= part
+        appends |= both
     return appends
 
 

@@ -29,8 +29,11 @@ class Admission:
 
 def admit(scores: Scores, catalog: Catalog, settings: Settings, now: float) -> Admission:
     """Count versions and segments past their cap in an overflow stream, and refuse such models."""
+    streams, rows, limits = list(scores.streams), scores.valid(), settings.limits
+    refused: dict[int, Refusal] = {}
+    if all(stream in catalog and catalog[stream].live(now, limits) for stream in streams):
+        return Admission(streams, _numbers(streams), rows, refused, None)
     live = _LiveStreams(catalog, settings, now)
-    streams, rows, refused = list(scores.streams), scores.valid(), {}
     for index in np.flatnonzero(np.bincount(scores.stream[rows])).tolist():
         if stream := live.admit(streams[index]):
             streams[index] = stream
@@ -38,13 +41,16 @@ def admit(scores: Scores, catalog: Catalog, settings: Settings, now: float) -> A
         own = np.flatnonzero(rows & (scores.stream == index))
         full = Refusal(
             "limit",
-            f"{settings.limits.models} models are live already (limits.models): name this one "
+            f"{limits.models} models are live already (limits.models): name this one "
             "under `models` in the settings, or make room with `monitor evict`",
         )
         refused.update(dict.fromkeys(own.tolist(), full))
         rows[own] = False
-    numbers = np.array([stream.number for stream in streams], dtype=np.intp)
-    return Admission(streams, numbers, rows, refused, live.room())
+    return Admission(streams, _numbers(streams), rows, refused, live.room())
+
+
+def _numbers(streams: list[Stream]) -> Ints:
+    return np.array([stream.number for stream in streams], dtype=np.intp)
 
 
 class _LiveStreams:

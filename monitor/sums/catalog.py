@@ -87,6 +87,8 @@ def catalog_updates(
 ) -> dict[Stream, StreamInfo]:
     """The entries that a batch adds or changes."""
     scores, now = batch.scores, batch.now
+    if not scores.size:
+        return {}
     # A carried prediction extends its stream's history, unless the model has a default label.
     # Then the figures must not start before the defaults were counted.
     has_default = np.array([model.labels.default is not None for model in scores.models], bool)
@@ -99,13 +101,12 @@ def catalog_updates(
 
     refresh = min(_REFRESH_SECONDS, batch.settings.limits.retire_after / 10)
     updates: dict[Stream, StreamInfo] = {}
-    for index in np.flatnonzero(np.isfinite(first)).tolist():
-        stream = streams[index]
+    for index, (stream, earliest) in enumerate(zip(streams, first.tolist(), strict=True)):
         known = updates.get(stream) or catalog.get(stream, _UNSEEN)
-        if known.first > first[index] or now - known.last >= refresh:
+        if earliest < math.inf and (known.first > earliest or now - known.last >= refresh):
             members = _by_slot(scores.member_names.get(index))[:MAX_TRACKED_MEMBERS]
             updates[stream] = StreamInfo(
-                first=min(known.first, float(first[index])),
+                first=min(known.first, earliest),
                 last=max(known.last, now),
                 classes=_by_slot(scores.class_names.get(index)) or known.classes,
                 members=members or known.members,

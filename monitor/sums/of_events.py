@@ -1,16 +1,19 @@
 """What a batch adds to the deployment's own counts of events."""
 
-from collections.abc import Mapping
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from monitor.config import Settings
 from monitor.config.base import MINUTE
 from monitor.join.matching import Waiting
-from monitor.sums.appends import Appends, floor, timed_buckets
+from monitor.sums.appends import Appends, timed_buckets
 from monitor.sums.catalog import DEPLOYMENT, LOSSES
+from monitor.sums.rows import SLOT_BITS, pack_sums
 from monitor.sums.tables import EVENT_SLOTS, Table
-from monitor.sums.tally import Tally
+from monitor.sums.tally import Packed
+
+#: When something arrived, the table and slot that count it, and by how much.
+_Count = tuple[float, Table, int, int]
 
 
 def event_sums(
@@ -18,20 +21,20 @@ def event_sums(
 ) -> Appends:
     if not any(counts.values()):
         return {}
-    # The first row is the batch as a whole, and each of the others is one time of arrival.
-    tally = _tally([(now, 1), *waiting.labels.items()], settings)
-    slots = np.array([EVENT_SLOTS[name] for name in counts])
-    tally.add(Table.EVENTS, [list(counts.values())], slots, rows=slice(0, 1))
-    tally.add(Table.WAITING_LABELS, rows=slice(1, None))
-    appends = timed_buckets(tally, [DEPLOYMENT], [settings.retention], now)
-    if waiting.lost:
-        tally = _tally(list(waiting.lost.items()), settings)
-        tally.add(Table.LOST_LABELS)
-        appends |= timed_buckets(tally, [LOSSES], [settings.retention], now)
+    events = [(now, Table.EVENTS, EVENT_SLOTS[name], n) for name, n in counts.items()]
+    events += [(time, Table.WAITING_LABELS, 0, n) for time, n in waiting.labels.items()]
+    appends = timed_buckets(_by_minute(events), [DEPLOYMENT], [settings.retention], now)
+    if lost := [(time, Table.LOST_LABELS, 0, n) for time, n in waiting.lost.items()]:
+        appends |= timed_buckets(_by_minute(lost), [LOSSES], [settings.retention], now)
     return appends
 
 
-def _tally(weights_by_time: list[tuple[float, int]], settings: Settings) -> Tally:
-    times, weights = np.array(weights_by_time).T
-    one_stream = np.zeros(len(times), np.intp)
-    return Tally(settings.calibration.bins, one_stream, floor(times, MINUTE), weights)
+def _by_minute(counts: Iterable[_Count]) -> Packed:
+    minutes: defaultdict[int, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for time, table, slot, count in counts:
+        minutes[int(time) // MINUTE * MINUTE][table.number << SLOT_BITS | slot] += count
+    rows, periods = bytearray(), []
+    for minute in sorted(minutes):
+        rows += pack_sums(minutes[minute])
+        periods.append(((0, minute), len(rows)))
+    return Packed(bytes(rows), periods)

@@ -1,6 +1,7 @@
 """What a prediction adds to the sums as it arrives, before any label."""
 
 from collections.abc import Sequence
+from operator import ne
 
 import numpy as np
 
@@ -44,8 +45,8 @@ def prediction_sums(
     )
     tally = tallies.windows
     tally.add(Table.PREDICTIONS)
-    overflowed = np.array([own != used for own, used in zip(scores.streams, streams, strict=True)])
-    tally.add(Table.FOLDED, rows=overflowed[scores.stream])
+    if any(overflowed := list(map(ne, scores.streams, streams))):
+        tally.add(Table.FOLDED, rows=np.array(overflowed)[scores.stream])
     _add_confidences(tallies, scores)
     _add_signals(tallies, scores, batch.routes)
     _add_routing(tally, batch.routes, reasons)
@@ -61,15 +62,17 @@ def _add_confidences(tallies: Tallies, scores: Scores) -> None:
     confidence = scores.confidence[rows]
     cell = CONFIDENCE.cell(confidence)
     for tally in (tallies.windows, tallies.journal):
-        tally.add(Table.STATED_N, 1.0, cell, rows)
+        tally.add(Table.STATED_N, at=cell, rows=rows)
         tally.add(Table.STATED_SUM, confidence, cell, rows)
 
 
 def _add_signals(tallies: Tallies, scores: Scores, routes: Routes) -> None:
+    if np.isnan(scores.signals["entropy"]).all():
+        return  # A prediction that has any signal has this one.
     tally = tallies.windows
     for name, slot in SIGNAL_SLOTS.items():
         rows = np.flatnonzero(~np.isnan(scores.signals[name]))
-        tally.add(Table.SIGNAL_N, 1.0, slot, rows)
+        tally.add(Table.SIGNAL_N, at=slot, rows=rows)
         tally.add(Table.SIGNAL_SUM, scores.signals[name][rows], slot, rows)
     ensembles = np.flatnonzero(routes.diagnosis >= 0)
     if not len(ensembles):
@@ -79,19 +82,21 @@ def _add_signals(tallies: Tallies, scores: Scores, routes: Routes) -> None:
         for name in ("disagreement", "normalized_entropy", "confidence_variance")
     )
     tally.add(Table.UNCERTAIN, is_uncertain(disagreement, variance), 0, ensembles)
-    tally.add(Table.DIAGNOSIS_N, 1.0, _DIAGNOSIS_SLOT[routes.diagnosis[ensembles]], ensembles)
+    tally.add(Table.DIAGNOSIS_N, at=_DIAGNOSIS_SLOT[routes.diagnosis[ensembles]], rows=ensembles)
     joint = fixed_bin(disagreement, JOINT_BINS) * JOINT_BINS + fixed_bin(entropy, JOINT_BINS)
-    tally.add(Table.JOINT_N, 1.0, joint, ensembles)
-    tallies.journal.add(Table.DISAGREEMENT_N, 1.0, disagreement_bin(disagreement), ensembles)
+    tally.add(Table.JOINT_N, at=joint, rows=ensembles)
+    tallies.journal.add(Table.DISAGREEMENT_N, at=disagreement_bin(disagreement), rows=ensembles)
 
 
 def _add_routing(tally: Tally, routes: Routes, reasons: Ints) -> None:
-    tally.add(Table.STATED_LEVEL_N, 1.0, routes.levels.stated)
-    tally.add(Table.CALIBRATED_LEVEL_N, 1.0, routes.levels.calibrated)
-    risky, sent = np.flatnonzero(reasons & RISKY), np.flatnonzero(reasons)
+    tally.add(Table.STATED_LEVEL_N, at=routes.levels.stated)
+    tally.add(Table.CALIBRATED_LEVEL_N, at=routes.levels.calibrated)
+    if not len(sent := np.flatnonzero(reasons)):
+        return
+    risky = np.flatnonzero(reasons & RISKY)
     tally.add(Table.ESCALATED, rows=risky)
-    tally.add(Table.DEMAND, 1.0, loss_bin(routes.expected_loss[risky]), risky)
-    tally.add(Table.ACTION_N, 1.0, _ACTION_SLOT[action(reasons[sent])], sent)
+    tally.add(Table.DEMAND, at=loss_bin(routes.expected_loss[risky]), rows=risky)
+    tally.add(Table.ACTION_N, at=_ACTION_SLOT[action(reasons[sent])], rows=sent)
     flags = reason_flags(reasons[sent])[:, : len(_REASON_SLOT)]
     tally.add(Table.REASON_N, flags, _REASON_SLOT[None, :], sent)
 
@@ -100,7 +105,7 @@ def _add_holds(tally: Tally, scores: Scores, reasons: Ints) -> None:
     if len(held := np.flatnonzero(reasons & int(Reason.HOLD))):
         tally.add(Table.ON_HOLD, rows=held)
         rows = held[~np.isnan(scores.confidence[held])]
-        tally.add(Table.ON_HOLD_STATED_N, 1.0, CONFIDENCE.cell(scores.confidence[rows]), rows)
+        tally.add(Table.ON_HOLD_STATED_N, at=CONFIDENCE.cell(scores.confidence[rows]), rows=rows)
 
 
 def _add_own_decisions(tally: Tally, scores: Scores, routes: Routes) -> None:
@@ -116,7 +121,7 @@ def _add_own_decisions(tally: Tally, scores: Scores, routes: Routes) -> None:
 
 def _add_members(tally: Tally, members: Members) -> None:
     slots, rows = members.slots[None, :], members.rows
-    tally.add(Table.MEMBER_N, 1.0, slots, rows)
+    tally.add(Table.MEMBER_N, at=slots, rows=rows)
     if not members.present.all():
         tally.add(Table.MEMBER_MISSING, ~members.present, slots, rows)
     tally.add(Table.MEMBER_DISSENT, members.dissent, slots, rows)

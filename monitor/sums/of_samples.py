@@ -2,28 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import Settings
-from monitor.join.records import Entries, objects, reasons_of
+from monitor.join.records import Entries, reasons_of
 from monitor.prepare import ScoredBatch
 from monitor.routing.reasons import RISKY
-from monitor.scoring.answers import Value
+from monitor.scoring.columns import number_values, rows_by, run_starts
 from monitor.stats.grid import Bools, Ints
-from monitor.sums.appends import Appends, floor
+from monitor.sums.appends import Appends
 from monitor.sums.buckets import Bucket
 from monitor.sums.of_verdicts import SampledVerdicts
 from monitor.sums.samples import (
     NO_CUTOFF,
     REQUEST,
     Population,
-    Sample,
     id_hashes,
     kept_by_span,
     lowest,
+    pack_part,
     sample_bucket,
 )
 
@@ -33,15 +33,18 @@ LONGEST_CLASS = 60
 
 @dataclass(frozen=True)
 class _Candidates:
-    """Requests that may enter a sample, in columns."""
+    """Requests in columns, of which those in `rows` may enter a sample."""
 
     population: Population
+    rows: Ints
     #: The models of some streams, and each request's index among those streams.
     models: Sequence[str]
     stream: Ints
-    requests: NDArray[np.void]
-    ids: NDArray[np.object_]
-    tags: NDArray[np.object_]
+    ids: Sequence[str]
+    entries: Entries
+    #: The one field of `REQUEST` that only this population has, and its column.
+    field: str
+    column: NDArray[Any]
     answers: NDArray[np.object_] | None = None
 
 
@@ -51,11 +54,9 @@ def prediction_samples(
     scores, rows = batch.scores, np.flatnonzero(counted)
     if not len(rows) or not batch.settings.explain.sample_size:
         return {}
-    requests = _requests(entries.head.take(rows))
-    requests["disagreement"] = scores.signals["disagreement"][rows]
     models = [stream.model for stream in scores.streams]
-    columns = objects(scores.ids)[rows], entries.tags[rows], scores.answers[rows]
-    candidates = _Candidates("predictions", models, scores.stream[rows], requests, *columns)
+    own = "disagreement", scores.signals["disagreement"], scores.answers
+    candidates = _Candidates("predictions", rows, models, scores.stream, scores.ids, entries, *own)
     return _appends(candidates, batch.settings, batch.now, cutoffs)
 
 
@@ -67,16 +68,76 @@ def labelled_samples(
     rows = np.flatnonzero(sampled.graded & (verdicts.sign > 0))
     if not len(rows) or not settings.explain.sample_size:
         return {}
-    requests = _requests(verdicts.predictions.head.take(rows))
-    requests["correct"] = verdicts.verdict["correct"][rows]
     models = [stream.model for stream in sampled.streams]
-    columns = verdicts.ids[rows], verdicts.predictions.tags[rows]
-    candidates = _Candidates("labelled", models, sampled.stream[rows], requests, *columns)
-    return _appends(candidates, settings, now, cutoffs)
+    columns = sampled.stream, verdicts.ids.tolist(), verdicts.predictions
+    own = "correct", verdicts.verdict["correct"]
+    return _appends(_Candidates("labelled", rows, models, *columns, *own), settings, now, cutoffs)
 
 
-def _requests(head: NDArray[np.void]) -> NDArray[np.void]:
-    requests = np.empty(len(head), REQUEST)
+def _appends(
+    candidates: _Candidates, settings: Settings, now: float, cutoffs: Mapping[Bucket, int]
+) -> Appends:
+    """Only the requests below a bucket's last known cutoff are written, which is few of many."""
+    size, hashes = settings.explain.sample_size, id_hashes(candidates.ids)
+    times = candidates.entries.head["time"].astype(np.intp)
+    models, model_index = number_values(candidates.models)
+    entrants: list[_Entrants] = []
+    for index, own in rows_by(np.array(model_index)[candidates.stream[candidates.rows]]):
+        model, of_model = models[index], candidates.rows[own]
+        for span, kept in kept_by_span(settings.for_model(model).retention).items():
+            for start, rows in _by_period(times, of_model, span):
+                if (lifetime := start + span + kept - now) > 0:
+                    bucket = sample_bucket(model, candidates.population, span, start)
+                    rows, cutoff = _lowest(hashes, rows, size, cutoffs.get(bucket, NO_CUTOFF))
+                    if len(rows):
+                        entrants.append(_Entrants(bucket, lifetime, cutoff, rows))
+    return _parts(candidates, entrants, size) if entrants else {}
+
+
+class _Entrants(NamedTuple):
+    """The rows of the candidates that go into one bucket."""
+
+    bucket: Bucket
+    lifetime: float
+    cutoff: int
+    rows: Ints
+
+
+def _by_period(times: Ints, rows: Ints, span: int) -> list[tuple[int, Ints]]:
+    return [(period * span, rows[own]) for period, own in rows_by(times[rows] // span)]
+
+
+def _lowest(hashes: Ints, rows: Ints, size: int, cutoff: int) -> tuple[Ints, int]:
+    """A request has two rows if its label is corrected in the same batch, and takes one place."""
+    if len(rows := rows[hashes[rows] < cutoff]) > size:
+        ordered = np.sort(hashes[rows])
+        _, cutoff = lowest(ordered[run_starts(ordered)], size, cutoff)
+        rows = rows[hashes[rows] < cutoff]
+    return rows, cutoff
+
+
+def _parts(candidates: _Candidates, entrants: list[_Entrants], size: int) -> Appends:
+    """Until they fill, a model's samples for each length of period get the very same part."""
+    entering = np.zeros(len(candidates.ids), bool)
+    entering[np.concatenate([each.rows for each in entrants])] = True
+    requests, place = _requests(candidates, entering.nonzero()[0]), entering.cumsum() - 1
+    parts: dict[tuple[int, bytes], bytes] = {}
+    appends: Appends = {}
+    for bucket, lifetime, cutoff, rows in entrants:
+        if (key := (cutoff, rows.tobytes())) not in parts:
+            own = requests.take(place[rows])
+            ids = list(map(candidates.ids.__getitem__, rows.tolist()))
+            tags = candidates.entries.tags[rows].tolist()
+            answers = (
+                {} if candidates.answers is None else _class_names(own, candidates.answers[rows])
+            )
+            parts[key] = pack_part(size, cutoff, own, ids, tags, answers)
+        appends[bucket] = parts[key], lifetime
+    return appends
+
+
+def _requests(candidates: _Candidates, rows: Ints) -> NDArray[np.void]:
+    head, requests = candidates.entries.head.take(rows), np.empty(len(rows), REQUEST)
     for field in ("stream", "time", "confidence"):
         requests[field] = head[field]
     index = np.where(head["classes"], head["top"] + 1, 0)
@@ -84,57 +145,17 @@ def _requests(head: NDArray[np.void]) -> NDArray[np.void]:
     requests["positive"] = np.where(head["classes"] == 2, head["top"].astype(np.int8), -1)
     requests["held"] = reasons_of(head) & RISKY > 0
     requests["disagreement"], requests["correct"] = np.nan, -1
+    requests[candidates.field] = candidates.column[rows]
     return requests
 
 
-def _appends(
-    candidates: _Candidates, settings: Settings, now: float, cutoffs: Mapping[Bucket, int]
-) -> Appends:
-    """Only the requests below a bucket's last known cutoff are written, which is few of many."""
-    appends: Appends = {}
-    size, hashes = settings.explain.sample_size, id_hashes(candidates.ids.tolist())
-    times = candidates.requests["time"]
-    models, model_index = np.unique(objects(candidates.models), return_inverse=True)
-    for index, of_model in _groups(model_index[candidates.stream]):
-        model = models[index]
-        for span, kept in kept_by_span(settings.for_model(model).retention).items():
-            for start, among in _groups(floor(times[of_model], span)):
-                if (lifetime := start + span + kept - now) <= 0:
-                    continue
-                bucket = sample_bucket(model, candidates.population, span, start)
-                rows = of_model[among]
-                chosen, cutoff = _lowest(hashes[rows], size, cutoffs.get(bucket, NO_CUTOFF))
-                if len(chosen):
-                    appends[bucket] = _part(candidates, rows[chosen], size, cutoff), lifetime
-    return appends
-
-
-def _lowest(hashes: Ints, size: int, cutoff: int) -> tuple[Ints, int]:
-    """A request has two rows if its label is corrected in the same batch, and takes one place."""
-    if len(below := hashes[hashes < cutoff]) > size:
-        _, cutoff = lowest(np.unique(below), size, cutoff)
-    return np.flatnonzero(hashes < cutoff), cutoff
-
-
-def _groups(keys: Ints) -> list[tuple[int, Ints]]:
-    """Each distinct key, with the rows that have it, in order."""
-    if (keys == keys[0]).all():
-        return [(int(keys[0]), np.arange(len(keys)))]
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)]
-    return [(ordered.item(first), order[first:end]) for first, end in pairwise(edges)]
-
-
-def _part(candidates: _Candidates, rows: Ints, size: int, cutoff: int) -> bytes:
-    requests, answers = candidates.requests.take(rows), {}
-    if candidates.answers is not None:
-        given = dict(zip(requests["answer"].tolist(), candidates.answers[rows], strict=True))
-        answers = {n: name for n, answer in given.items() if n and (name := _class_name(answer))}
-    columns = candidates.ids[rows], candidates.tags[rows]
-    return Sample(size, cutoff, requests, *columns, answers).pack()
-
-
-def _class_name(answer: Value) -> str:
-    name = str(answer).lower() if isinstance(answer, bool) else str(answer).strip()
-    return name if len(name) <= LONGEST_CLASS and name.isprintable() else ""
+def _class_names(requests: NDArray[np.void], answers: NDArray[np.object_]) -> dict[int, str]:
+    """What the numbers in `answer` stand for, where the answer could be the name of a class."""
+    given = dict(zip(requests["answer"].tolist(), answers.tolist(), strict=True))
+    given.pop(0, None)
+    names = [a.strip() if isinstance(a, str) else str(a).lower() for a in given.values()]
+    return {
+        number: name
+        for number, name in zip(given, names, strict=True)
+        if 0 < len(name) <= LONGEST_CLASS and name.isprintable()
+    }

@@ -24,6 +24,7 @@ from monitor.join.records import (
 from monitor.join.verdicts import Verdicts
 from monitor.routing.policy import LEVELS
 from monitor.routing.reasons import REASONS, RISKY, Reason, reason_flags
+from monitor.scoring.columns import number_keys, rows_by
 from monitor.scoring.scores import NO_SLOT
 from monitor.stats import errors, risk
 from monitor.stats.grid import CONFIDENCE, POSITIVE, Bools, Ints
@@ -61,20 +62,12 @@ class SampledVerdicts:
     streams: list[StreamRef]
     #: Each verdict's index in `streams`.
     stream: Ints
-    #: Whether accuracy and calibration are measured on it, and on the verdict that it replaces.
+    #: Whether accuracy and calibration are measured on it.
     fair: Bools
-    was_fair: Bools
-
-    @property
-    def graded(self) -> Bools:
-        """The fair ones whose prediction has a confidence."""
-        has_confidence: Bools = ~np.isnan(self.verdicts.predictions.head["confidence"])
-        return self.fair & has_confidence
-
-    @property
-    def entering(self) -> Bools:
-        """The graded ones with which a request enters the fair sample, as it does only once."""
-        return self.graded & (self.verdicts.sign > 0) & ~self.was_fair
+    #: The fair ones whose prediction has a confidence.
+    graded: Bools
+    #: The graded ones with which a request enters the fair sample, as it does only once.
+    entering: Bools
 
 
 def sample(verdicts: Verdicts, models: StreamModels, basis: Basis) -> SampledVerdicts:
@@ -85,16 +78,23 @@ def sample(verdicts: Verdicts, models: StreamModels, basis: Basis) -> SampledVer
     """
     head = verdicts.predictions.head
     if not len(head):
-        return SampledVerdicts(verdicts, [], verdicts.sign, verdicts.sign > 0, verdicts.sign > 0)
-    numbers, firsts, index = np.unique(head["stream"], return_index=True, return_inverse=True)
-    own = list(map(models.find, numbers.tolist(), head["model"][firsts].tolist()))
+        none = np.zeros(0, bool)
+        return SampledVerdicts(verdicts, [], verdicts.sign, none, none, none)
+    numbers, index = number_keys(head["stream"])
+    hashes = np.empty(len(numbers), np.intp)
+    hashes[index] = head["model"]
+    own = list(map(models.find, numbers, hashes.tolist()))
     by_basis = np.array([basis.trusted_for(stream.model) for stream in own])[index]
     listed = head["stated_level"].astype(np.intp)
     trusted = np.where(listed & OWN_TRUST, (listed ^ OWN_TRUST) >> TRUST_SHIFT, by_basis)
-    any_source = (head["reasons"] & Reason.AUDIT > 0) | verdicts.predictions.has(Trait.DEFAULTED)
+    any_source = (head["reasons"] & int(Reason.AUDIT) > 0) | verdicts.predictions.has(
+        Trait.DEFAULTED
+    )
     fair_sources = np.where(any_source, ~0, trusted)
     fair = verdicts.verdict["sources"] & fair_sources > 0
-    return SampledVerdicts(verdicts, own, index, fair, verdicts.earlier_sources & fair_sources > 0)
+    graded = fair & ~np.isnan(head["confidence"])
+    entering = graded & (verdicts.sign > 0) & (verdicts.earlier_sources & fair_sources == 0)
+    return SampledVerdicts(verdicts, own, index, fair, graded, entering)
 
 
 def verdict_sums(
@@ -132,7 +132,7 @@ def verdict_sums(
 
 def feeds_error_alert(sampled: SampledVerdicts, settings: Settings) -> bool:
     """Whether the verdicts feed an `error_rate` alert, which release 0.1.0 can't keep going."""
-    return bool(_limited(sampled, settings).any())
+    return any(settings.for_model(stream.model).limits_errors for stream in sampled.streams)
 
 
 def _limited(sampled: SampledVerdicts, settings: Settings) -> Bools:
@@ -161,7 +161,9 @@ def repeat_sums(
     retentions = [settings.for_model(stream.model).retention for stream in sampled.streams]
     return {
         bucket: (for_drift_only(rows), lifetime)
-        for bucket, (rows, lifetime) in timed_buckets(tally, numbers, retentions, now).items()
+        for bucket, (rows, lifetime) in timed_buckets(
+            tally.pack(), numbers, retentions, now
+        ).items()
         if bucket[1] == HOUR
     }
 
@@ -179,7 +181,7 @@ def _add_cells(tally: Tally, tables: CellTables, verdicts: Verdicts, rows: Bools
 def _add_routed(tally: Tally, verdicts: Verdicts, rows: Ints | Bools) -> None:
     held = reasons_of(verdicts.predictions.head)[rows] & RISKY > 0
     outcome = _OUTCOME_SLOT[verdicts.verdict["correct"][rows]]
-    tally.add(Table.ROUTED, 1.0, np.where(held, ROUTED_SLOTS["held"], outcome), rows)
+    tally.add(Table.ROUTED, at=np.where(held, ROUTED_SLOTS["held"], outcome), rows=rows)
 
 
 def _add_graded(tallies: Tallies, verdicts: Verdicts, rows: Ints) -> None:
@@ -198,16 +200,16 @@ def _add_graded(tallies: Tallies, verdicts: Verdicts, rows: Ints) -> None:
     tally.add(Table.ALWAYS_UTILITY, risk.utility(z, ~ruined, penalty), 0, rows)
     tally.add(Table.ALWAYS_RUINED, rows=rows[ruined])
     tally.add(
-        Table.STATED_LEVEL_OUTCOMES, 1.0, z * LEVELS + (head["stated_level"] & LEVEL_BITS), rows
+        Table.STATED_LEVEL_OUTCOMES, at=z * LEVELS + (head["stated_level"] & LEVEL_BITS), rows=rows
     )
     level = head["calibrated_level"] & LEVEL_BITS
-    tally.add(Table.CALIBRATED_LEVEL_OUTCOMES, 1.0, z * LEVELS + level, rows)
+    tally.add(Table.CALIBRATED_LEVEL_OUTCOMES, at=z * LEVELS + level, rows=rows)
 
     slots, names = answer_classes(verdicts.predictions, verdicts.verdict["by_first_rule"] > 0)
-    in_class = slots[rows] != NO_SLOT
-    slot, check = slots[rows[in_class]], name_check(names[rows[in_class]])
-    tally.add_cells(BY_CLASS, slot, c[in_class], z[in_class], rows[in_class])
-    tally.add(Table.CLASS_CHECK, check, slot, rows[in_class])
+    if (in_class := slots[rows] != NO_SLOT).any():
+        rows = rows[in_class]
+        tally.add_cells(BY_CLASS, slots[rows], c[in_class], z[in_class], rows)
+        tally.add(Table.CLASS_CHECK, name_check(names[rows]), slots[rows], rows)
 
 
 def _add_vectors(
@@ -215,17 +217,19 @@ def _add_vectors(
 ) -> None:
     """Add the errors over all classes, where the vector is stored and the true class is known."""
     tally, predictions = tallies.windows, verdicts.predictions
-    known = fair & (verdicts.verdict["truth"] != UNKNOWN)
+    known = (fair & (verdicts.verdict["truth"] != UNKNOWN)).nonzero()[0]
+    if not len(known):
+        return
     shapes = 2 * predictions.head["classes"].astype(np.intp) + predictions.has(Trait.NAMED)
-    for shape in np.unique(shapes[known]).tolist():
+    for shape, own in rows_by(shapes[known]):
         k, named = divmod(shape, 2)
-        rows, layout = np.flatnonzero(known & (shapes == shape)), vector_layout(k, named)
+        rows, layout = known[own], vector_layout(k, bool(named))
         head, stored = predictions.head.take(rows), _vectors(predictions, rows, layout)
         probs, truth = stored["probs"].astype(np.float64), verdicts.verdict["truth"][rows]
         classes = stored["slots"].astype(np.intp) if named else np.arange(k)
         residuals = errors.class_residuals(probs, truth)
 
-        tally.add(Table.VECTOR_LENGTHS, 1.0, k, rows)
+        tally.add(Table.VECTOR_LENGTHS, at=k, rows=rows)
         tally.add(Table.CLASSWISE, residuals, errors.classwise_slots(probs, classes, bins), rows)
         if k <= MAX_MULTICLASS:
             answer = head["class_slot"].astype(np.intp)
@@ -241,20 +245,21 @@ def _add_vectors(
 def _add_other_labels(tally: Tally, verdicts: Verdicts, fair: Bools) -> None:
     """Add the labels that stay out of accuracy and calibration."""
     verdict = verdicts.verdict
-    rows = np.flatnonzero(verdict["unusable"])
-    tally.add(Table.UNUSABLE, verdict["unusable"][rows], 0, rows)
-    rows = np.flatnonzero((verdict["sources"] > 0) & ~fair)
-    source = _SOURCE_SLOT[verdict["source"][rows]]
-    tally.add(Table.OTHER_N, 1.0, source, rows)
-    tally.add(Table.OTHER_RIGHT, verdict["correct"][rows] == 1, source, rows)
+    if len(rows := np.flatnonzero(verdict["unusable"])):
+        tally.add(Table.UNUSABLE, verdict["unusable"][rows], 0, rows)
+    if len(rows := np.flatnonzero((verdict["sources"] > 0) & ~fair)):
+        source = _SOURCE_SLOT[verdict["source"][rows]]
+        tally.add(Table.OTHER_N, at=source, rows=rows)
+        tally.add(Table.OTHER_RIGHT, verdict["correct"][rows] == 1, source, rows)
 
 
 def _add_reviews(tally: Tally, verdicts: Verdicts, fair: Bools) -> None:
     """Add what reviewers found in escalated requests."""
-    reasons, verdict = reasons_of(verdicts.predictions.head), verdicts.verdict
-    reviewed = (verdict["source"] == REVIEW) & (reasons > 0)
-    if not reviewed.any():
+    verdict = verdicts.verdict
+    if not (reviewed := verdict["source"] == REVIEW).any():
         return
+    reasons = reasons_of(verdicts.predictions.head)
+    reviewed &= reasons > 0
     # Requests on hold go first in the queue, so their reviews are no sample of their confidence.
     held_for_confidence = reasons & (Reason.LOW_CONFIDENCE | Reason.HOLD) == Reason.LOW_CONFIDENCE
     _add_cells(tally, HELD, verdicts, reviewed & ~fair & held_for_confidence)

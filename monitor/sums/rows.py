@@ -90,6 +90,11 @@ def pack_rows(keys: Ints, values: Floats) -> bytes:
     return rows.tobytes()
 
 
+def pack_sums(sums: Mapping[int, float]) -> bytes:
+    """Rows for the sums, by key, that aren't 0."""
+    return np.array([row for row in sums.items() if row[1]], ROW).tobytes()
+
+
 def for_drift_only(bucket: bytes) -> bytes:
     rows = np.frombuffer(bucket, dtype=ROW)
     return pack_rows(rows["key"] | DRIFT_ONLY, rows["value"])

@@ -10,7 +10,9 @@ Like a bucket of sums, a sample's bucket grows by appending and is compacted now
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
+from operator import ior
 from typing import Literal, Self, TypeAlias
 from zlib import crc32
 
@@ -21,6 +23,7 @@ from numpy.typing import NDArray
 from monitor.config.base import DAY, HOUR, MINUTE
 from monitor.config.settings import RetentionSettings
 from monitor.join.records import objects
+from monitor.scoring.columns import lengths, number_values
 from monitor.stats.grid import Ints
 from monitor.streams import digest
 from monitor.sums.buckets import Bucket
@@ -130,22 +133,36 @@ class Sample:
         kept, cutoff = lowest(hashes, size, min(part.cutoff for part in parts))
         kept = kept[np.lexsort((requests["stream"][rows[kept]], hashes[kept]))]
         rows, hashes = rows[kept], hashes[kept]
-        text = np.cumsum([len(ids[row]) + len(tags[row]) for row in rows.tolist()])
+        own_ids, tags = objects(ids)[rows], tags[rows]
+        text = (lengths(own_ids) + lengths(tags)).cumsum()
+        kept = np.arange(len(rows))
         if (fitting := np.searchsorted(text, size * _MOST_TEXT, "right")) < len(rows):
             cutoff = max(int(hashes[fitting]), 1)
-            rows = rows[hashes < cutoff]
-        answers = {number: name for part in parts for number, name in part.answers.items()}
-        return cls(size, cutoff, requests.take(rows), objects(ids)[rows], tags[rows], answers)
+            kept = kept[hashes < cutoff]
+        answers: dict[int, str] = reduce(ior, (part.answers for part in parts))
+        return cls(size, cutoff, requests.take(rows[kept]), own_ids[kept], tags[kept], answers)
 
     def pack(self, compacted: bool = False) -> bytes:
-        tag_sets: dict[bytes, int] = {}
-        tags = [tag_sets.setdefault(each, len(tag_sets)) for each in self.tags.tolist()]
         given = self.answers and self.answers.keys() & self.requests["answer"].tolist()
         answers = {number: self.answers[number] for number in given}
-        columns = self.requests.tobytes(), self.ids.tolist(), list(tag_sets), tags
-        body = msgspec.msgpack.encode(_Part(self.size, self.cutoff, *columns, answers))
-        length = _PART_HEAD.size + len(body) if compacted else self.size * _LEAST_BYTES
-        return _PART_HEAD.pack(0, length, len(body)) + body
+        columns = self.requests, self.ids.tolist(), self.tags.tolist()
+        return pack_part(self.size, self.cutoff, *columns, answers, compacted)
+
+
+def pack_part(
+    size: int,
+    cutoff: int,
+    requests: NDArray[np.void],
+    ids: list[str],
+    tags: list[bytes],
+    answers: dict[int, str],
+    compacted: bool = False,
+) -> bytes:
+    """A part of a bucket, from the fields of a `Sample`."""
+    part = _Part(size, cutoff, requests.tobytes(), ids, *number_values(tags), answers)
+    body = msgspec.msgpack.encode(part)
+    length = _PART_HEAD.size + len(body) if compacted else size * _LEAST_BYTES
+    return _PART_HEAD.pack(0, length, len(body)) + body
 
 
 def _parts(bucket: bytes) -> Iterator[_Part]:

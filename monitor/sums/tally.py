@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from monitor.scoring.columns import number_keys, run_starts
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.sums.rows import ROW, SLOT_BITS, pack_rows
 from monitor.sums.tables import CellTables, Table
+
+#: A group is a stream and a period. In a sum's key here, its number stands above a row's key.
+_KEY_BITS = 8 * ROW["key"].itemsize
+#: From this many terms on, it pays to add a table up by slot before its terms are sorted.
+_MANY = 200
 
 
 class Tally:
@@ -22,86 +28,87 @@ class Tally:
         """
         self._bins = bins
         self._signs = np.ones(len(streams)) if signs is None else signs
-        periods, period = np.unique(starts, return_inverse=True)
-        groups, self._group = np.unique(streams * len(periods) + period, return_inverse=True)
-        self._streams: Ints = groups // len(periods)
-        self._starts: Ints = periods[groups % len(periods)]
-        self._parts: list[tuple[Ints, Ints, Floats]] = []
+        periods, period = number_keys(starts)
+        groups, group = number_keys(streams * len(periods) + period)
+        self._groups = [(n // len(periods), periods[n % len(periods)]) for n in groups]
+        self._group_keys = group << _KEY_BITS
+        self._terms: list[tuple[Ints, Floats]] = []
 
     def blank(self) -> Self:
         """Another tally of the same requests, with nothing added yet."""
         other = copy(self)
-        other._parts = []
+        other._terms = []
         return other
 
     @property
     def empty(self) -> bool:
-        return not self._parts
+        return not self._terms
 
     def add(
         self,
         table: Table,
-        values: ArrayLike = 1.0,
+        values: ArrayLike | None = None,
         at: Ints | int = 0,
         rows: Ints | Bools | slice = slice(None),
     ) -> None:
-        """Add `values` to the slots `at` of a table, for the requests in `rows`.
+        """Add `values`, or else 1, to the slots `at` of a table, for the requests in `rows`.
 
-        `values` and `at` have an item for each of those requests, a row of items, or one for all.
+        `values` and `at` have an item for each of those requests, or one for all. If `at` has a
+        row of items, then so do any `values`.
         """
-        group, weights = self._group[rows], self._signs[rows]
-        if not len(group):
+        groups = self._group_keys[rows]
+        if not len(groups):
             return
-        size, values = table.size(self._bins), np.asarray(values)
-        if values.ndim == 2 or getattr(at, "ndim", 0) == 2:
-            both = np.broadcast_arrays(group[:, None] * size + at, weights[:, None] * values)
-            keys, weights = both[0].ravel(), both[1].ravel()
-        else:
-            keys, weights = group * size + at, weights * values
-        # Merging the rows of one slot pays only where there are many. Compaction does the rest.
-        if len(self._starts) * size <= 8 * len(keys) + 2048:
-            weights = np.bincount(keys, weights).astype(np.float64, copy=False)
-            used = keys = (weights != 0).nonzero()[0]
-        else:
-            used = (weights != 0).nonzero()[0]
-            keys = keys[used]
-        group, index = np.divmod(keys, size)
-        self._parts.append((group, index + (table.number << SLOT_BITS), weights[used]))
+        weights, first = self._signs[rows], table.number << SLOT_BITS
+        if isinstance(at, np.ndarray) and at.ndim == 2:
+            groups, weights = groups[:, None], weights[:, None].repeat(at.shape[1], axis=1)
+        if values is not None:
+            weights = weights * np.asarray(values)
+        if weights.size >= _MANY and len(self._groups) * table.size(self._bins) <= 8 * weights.size:
+            size = table.size(self._bins)
+            sums = np.bincount(((groups >> _KEY_BITS) * size + at).ravel(), weights.ravel())
+            used = (sums != 0).nonzero()[0]
+            groups, at, weights = used // size << _KEY_BITS, used % size, sums[used]
+        self._terms.append((groups + (at + first), weights))
 
     def add_cells(
         self, tables: CellTables, at: Ints, stated: Floats, happened: ArrayLike, rows: Ints | Bools
     ) -> None:
         """Add to a count, to a sum of forecasts and to a sum of outcomes."""
-        self.add(tables[0], 1.0, at, rows)
+        self.add(tables[0], at=at, rows=rows)
         self.add(tables[1], stated, at, rows)
         self.add(tables[2], happened, at, rows)
 
     def pack(self) -> "Packed":
+        """One row for each sum that isn't 0."""
         if self.empty:
-            return Packed(b"", self._streams[:0], self._starts[:0], np.zeros(1, dtype=np.intp))
-        group, slots, values = map(np.concatenate, zip(*self._parts, strict=True))
-        # On small integers a stable sort is a radix sort.
-        order = np.argsort(group.astype(np.min_scalar_type(len(self._starts))), kind="stable")
-        ends = np.cumsum(np.bincount(group, minlength=len(self._starts))) * ROW.itemsize
-        rows = pack_rows(slots[order], values[order])
-        return Packed(rows, self._streams, self._starts, np.concatenate([[0], ends]))
+            return Packed(b"", [])
+        keys, terms = (np.concatenate(part, axis=None) for part in zip(*self._terms, strict=True))
+        order = keys.argsort()
+        keys = keys[order]
+        firsts = run_starts(keys)
+        sums = np.add.reduceat(terms[order], firsts)
+        used = (sums != 0).nonzero()[0]
+        keys = keys[firsts[used]]
+        ends = keys.searchsorted(np.arange(1, len(self._groups) + 1) << _KEY_BITS) * ROW.itemsize
+        periods = list(zip(self._groups, ends.tolist(), strict=True))
+        return Packed(pack_rows(keys & (1 << _KEY_BITS) - 1, sums[used]), periods)
 
 
-class Packed:
+class Packed(NamedTuple):
     """Rows in order of stream, then time, so that any bucket's share of them is one slice."""
 
-    def __init__(self, rows: bytes, streams: Ints, starts: Ints, offsets: Ints) -> None:
-        self._rows, self._streams, self._starts, self._offsets = rows, streams, starts, offsets
+    rows: bytes
+    #: Each stream's index and period's start, with the offset at which their rows end.
+    periods: list[tuple[tuple[int, int], int]]
 
     def by(self, span: int) -> Iterator[tuple[int, int, bytes]]:
         """(stream, start, rows) for buckets `span` seconds long; a span of 0 is all time."""
-        starts = self._starts // span * span if span else np.zeros_like(self._starts)
-        opens = np.ones(len(starts), dtype=bool)
-        opens[1:] = (self._streams[1:] != self._streams[:-1]) | (starts[1:] != starts[:-1])
-        cuts = [*self._offsets[:-1][opens].tolist(), len(self._rows)]
-        streams = self._streams[opens].tolist()
-        for stream, start, low, high in zip(
-            streams, starts[opens].tolist(), cuts, cuts[1:], strict=False
-        ):
+        rows, low = self.rows, 0
+        ends = {
+            (stream, span and start // span * span): end for (stream, start), end in self.periods
+        }
+        for (stream, start), high in ends.items():
             if low < high:
-                yield stream, start, self._rows[low:high]
+                yield stream, start, rows[low:high]
+            low = high

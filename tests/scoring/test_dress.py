@@ -4,15 +4,13 @@ import unicodedata
 import pytest
 
 from monitor.scoring.answers import (
-    Forms,
     fingerprint,
     forms,
     normal,
     slots,
     sort_key,
-    spelling_hash,
 )
-from monitor.scoring.dress import MAY_BE_DRESSED
+from monitor.scoring.dress import choice_letter, is_plain, may_be_dressed, plain_number, undressed
 
 #: Each line is one answer in many kinds of dress, and no two lines are the same answer.
 ANSWERS = [
@@ -154,13 +152,15 @@ def test_a_choice_is_its_letter(answer, label, same):
 
 def test_text_that_is_taken_for_plain_has_no_dress():
     rng = random.Random(0)
-    parts = ["option", "Choice", "b", "0", "x", "0x", "f" * 16, "1", "e", "yes", "No", " ", " "]
-    parts += ["1e", " 500", " Because", " since"]
-    texts = {"".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(4_000)}
-    plain = [text for text in texts if not MAY_BE_DRESSED.search(text)]
-    assert 0 < len(plain) < len(texts)
+    parts = ["option ", "choice ", "b", "0", "x", "0x", "f" * 16, "1", "e", "yes", "tin", " ", " "]
+    parts += ["1e", " 500", ",500", " because", " since", " - ", *"-+_/'%=@|,.:;()!?*#&$"]
+    drawn = ("".join(rng.choices(parts, k=rng.randint(1, 4))).strip() for _ in range(40_000))
+    texts = sorted(set(drawn) - {"", "yes"})
+    plain = set(filter(is_plain, texts))
+    assert all(map(is_plain, ["tin-1", "b tin", "1 tin", "10", "option 12", "st. louis"]))
+    assert may_be_dressed(texts) == set(texts) - plain
     for text in plain:
-        assert Forms.plain(spelling_hash(text)).fingerprint == fingerprint(text), text
+        assert plain_number(undressed(text)) == text and not choice_letter(text), text
 
 
 @pytest.mark.parametrize(
