@@ -43,7 +43,7 @@ FAST_PATHS = {
     ),
     "records with nothing related": ("monitor.join.relations._surely_unrelated", lambda *_: False),
     "plain columns of a table": ("monitor.inputs.files.tables._plain_column", lambda *_: None),
-    "CSV without quotes": ("monitor.inputs.files.delimited._is_unquoted", lambda _: False),
+    "CSV without quotes": ("monitor.inputs.files.delimited._plain_cells", lambda *_: None),
     "quiet days counted at once": ("monitor.offline.quiet_days.QuietDays.suit", lambda _: False),
     "Avro vectors read at once": ("monitor.inputs.registry.avro.in_bulk", lambda schema: schema),
     "Kafka records not copied": ("monitor.kafka.internals._BareRecords", PartitionRecords),

@@ -141,7 +141,7 @@ class CalibrationShifts(Shifts):
         subjects = np.array(
             ["accuracy"] * CONFIDENCE_BANDS.size + ["positives"] * POSITIVE_BANDS.size * binary
         )
-        shifts, weights, named, rows, profiles = [], [], [], [], []
+        shifts, weights, named, sizes, profiles = [], [], [], [], []
         shapes = _accuracy_shapes() + (_positive_shapes() if binary else [])
         # Each subject's first shape is its whole range.
         wholes = [[each.subject for each in shapes].index(shape.subject) for shape in shapes]
@@ -156,16 +156,15 @@ class CalibrationShifts(Shifts):
                     shifts.append(Shift(shape.subject, sign, shape.low, shape.high))
                     weights.append(shape.weight * lean * weight)
                     named.append(shape.named)
-                    rows.append(sign * size * profile)
+                    sizes.append(sign * size)
         super().__init__(shifts, np.array(weights), named, wholes)
         self.bands = len(subjects)
         self._relative = subjects == "positives"
-        self._theta = np.array(rows)
-        self._growth = np.expm1(self._theta).T.copy()
-        self._size = np.abs(self._theta)
-        self._inside = (self._size > 0).T.astype(np.float64)
-        self._profiles = np.array(profiles) ** np.array([1, 2, 1])[:, None, None]
-        self._profiles[2] = self._profiles[2] != 0
+        self._signed_size, self._size = np.array(sizes), np.abs(sizes)
+        by_band = np.array(profiles).T
+        #: For each band and series: whether it is inside, and its profile, unsigned and squared.
+        self._weights = np.array([by_band != 0, by_band, np.abs(by_band), by_band**2])
+        self._growth = np.expm1(self._signed_size * by_band.take(self.series, 1))
         self._same_subject = (subjects[:, None] == subjects).astype(np.float64)
 
     def compare(
@@ -194,22 +193,27 @@ class CalibrationShifts(Shifts):
         excess, expected = hits - n * p, m * p
         variance = expected * (1.0 - p)
         least = np.where(self._relative, min_relative * variance, min_effect * m)
-        by_shift = np.array([n, hits, m, excess, variance, least]) @ self._inside
+        sums = np.array([n, hits, m, excess, variance, least, expected]) @ self._weights
+        inside = sums[0, :6].take(self.series, 1)
+        series = np.array([sums[1, 3], sums[3, 4], sums[0, 2]])
 
-        margin = self._size @ least
-        signal, noise = by_shift[5] ** 2, by_shift[4]
-        tolerance = TOLERANCE * signal / (signal + _HEAVY * noise + 1e-12)
+        margin = self._size * sums[2, 5].take(self.series)
+        signal = np.square(inside[5])
+        tolerance = TOLERANCE * signal / (signal + _HEAVY * inside[4] + 1e-12)
         used = m.nonzero()[0]
         logs = np.log(1.0 + self._growth.take(used, 0) * p.take(used)[:, None])
-        psi = m.take(used) @ logs - self._theta @ expected
-        cost = psi + tolerance * margin
-        log_ratio = self._theta @ excess - np.maximum(cost, _BREAK_EVEN * margin)
-        odd = excess**2 > dispersion * np.maximum(9.0 * variance, _SHORTEST_BURST**2)
+        cost = m.take(used) @ logs - self._times_theta(sums[1, 6]) + tolerance * margin
+        log_ratio = self._times_theta(sums[1, 3]) - np.maximum(cost, _BREAK_EVEN * margin)
+        odd = np.square(excess) > dispersion * np.maximum(9.0 * variance, _SHORTEST_BURST**2)
         if reference is not None and np.count_nonzero(odd):
             bursts = odd * self._bursts(n, p, excess, reference[0])
-            log_ratio -= np.maximum(self._theta @ bursts, 0)
-        series = (self._profiles @ np.array([excess, variance, m])[:, :, None])[:, :, 0]
-        return Look(log_ratio, by_shift[:4], by_shift[4], by_shift[5], series)
+            log_ratio -= np.maximum(self._times_theta(bursts @ self._weights[1]), 0)
+        return Look(log_ratio, inside[:4], inside[4], inside[5], series)
+
+    def _times_theta(self, by_series: Floats) -> Floats:
+        """Σθx for each shift, given each series' sum of x times its profile."""
+        found: Floats = self._signed_size * by_series.take(self.series)
+        return found
 
     def _bursts(self, n: Floats, p: Floats, excess: Floats, usual: Floats) -> Floats:
         """The part of each band's excess that may come from one request being sent many times.
@@ -227,7 +231,7 @@ class CalibrationShifts(Shifts):
 
     def rates(self, labels: Floats, shift: int) -> tuple[float, float]:
         """The mean forecast and the rate of events, in a shift's range."""
-        n, stated, hits = labels[:, : self.bands] @ self._inside[:, shift]
+        n, stated, hits = labels[:, : self.bands] @ self._weights[0, :, self.series[shift]]
         return float(stated / max(n, 1)), float(hits / max(n, 1))
 
 

@@ -11,6 +11,7 @@ A difference doesn't see a lasting change of level, so such a change is never le
 
 import math
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -194,18 +195,20 @@ def _from_span_to_span(seen: Floats, freedom: Floats, trust: Floats, error: Floa
     # The cube root of a χ² over its degrees of freedom is nearly normal (Wilson and Hilferty).
     spread = 2.0 / (9.0 * np.maximum(freedom, 1.0))
     deviation = np.where(freedom >= 1.0, np.sqrt(spread), np.inf)
+    columns = np.array([np.cbrt(seen), 1.0 - spread, deviation, seen, trust, error])
+    by_series = zip(*columns.swapaxes(1, 2).reshape(len(columns), -1).tolist(), strict=True)
     dispersions = []
-    for spans in np.array([np.cbrt(seen), 1.0 - spread, deviation, seen, trust, error]).T.tolist():
+    for _ in range(seen.shape[1]):
         below = padded = root_below = 1.0
         enough = _DEPENDENT
-        for root, mean, sd, at_span, weight, relative_error in spans:
+        for root, mean, sd, at_span, weight, relative_error in islice(by_series, len(seen)):
             if abs(root / root_below - mean) > enough * sd:
                 below = max(below + weight * (at_span - below), 1.0)
                 root_below, enough = math.cbrt(below), _DIFFERS if below > 1 else _DEPENDENT
                 # It is uncertain and real tails are heavy, so it gets a standard error more.
                 padded = below + (below - 1) * relative_error
             dispersions.append(padded)
-    return np.array(dispersions).reshape(-1, len(seen)).T.copy()
+    return np.fromiter(dispersions, float, seen.size).reshape(-1, len(seen)).T.copy()
 
 
 def _over_minutes(dispersions: Floats) -> Floats:

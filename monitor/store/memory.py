@@ -51,9 +51,7 @@ class MemoryStore:
                     del self._records[id], self._record_expiry[id]
         while self._expiring_buckets and self._expiring_buckets[0][0] <= now:
             del self._buckets[heapq.heappop(self._expiring_buckets)[1]]
-        for queue_hour in [
-            queue_hour for queue_hour in self._queue_hours if queue_hour.hour < now // HOUR - 1
-        ]:
+        for queue_hour in [each for each in self._queue_hours if each.hour < now // HOUR - 1]:
             del self._queue_hours[queue_hour]
 
     async def by_share(

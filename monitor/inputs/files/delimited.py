@@ -2,8 +2,8 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -31,13 +31,22 @@ def read(file: File, blocks: Iterator[list[str]], source: SourceSettings) -> Ite
     head = next(blocks)
     at, separator, header = _find_header(file, head, source)
     table = TableReader(file, header, source)
-    for records in _records(chain([head[at + 1 :]], blocks), separator, line=at + 2):
-        rows, lines, problems = _rectangular(records, header)
-        columns = {at: list(map(itemgetter(at), rows)) for at in table.used}
-        chunk = table.chunk(columns, lines) if rows else Chunk()
-        for line, refusal in problems.items():
-            chunk.refuse((file.name, line), refusal)
-        yield chunk
+    line, width = at + 2, len(header)
+    for block in chain([head[at + 1 :]], blocks):
+        if cells := _plain_cells(block, separator, header):
+            columns = {at: cells[at::width] for at in table.used}
+            yield table.chunk(columns, range(line, line + len(block)))
+            line += len(block)
+            continue
+        pending = deque(block)
+        while pending:  # A record that runs on into the next block brings that block along.
+            records, line = _records(pending, blocks, separator, line)
+            rows, lines, problems = _rectangular(records, header)
+            columns = {at: list(map(itemgetter(at), rows)) for at in table.used}
+            chunk = table.chunk(columns, lines) if rows else Chunk()
+            for number, refusal in problems.items():
+                chunk.refuse((file.name, number), refusal)
+            yield chunk
 
 
 def _find_header(
@@ -66,25 +75,24 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _records(blocks: Iterator[list[str]], separator: str, line: int) -> Iterator[_Records]:
-    for block in blocks:
-        if not _is_unquoted(block):
-            pending = deque(block)
-            while pending:  # A record that runs on into the next block brings that block along.
-                records, line = _quoted_records(pending, blocks, separator, line)
-                yield records
-        else:
-            rows = list(csv.reader(block, delimiter=separator))
-            yield _Records(rows, list(range(line, line + len(rows))), {})
-            line += len(rows)
+def _plain_cells(block: list[str], separator: str, header: list[str]) -> list[str] | None:
+    """A fast path: the cells of a block that has no quotes, and a full row on each line."""
+    text, width = "".join(block), len(header)
+    if '"' in text or OVERSIZED in block:
+        return None
+    if set(map(str.count, block, repeat(separator))) != {width - 1}:
+        return None
+    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+    cells = text.replace("\n", separator).split(separator)
+    return cells if _begin_rows(cells[::width], header) else None
 
 
-def _is_unquoted(block: list[str]) -> bool:
-    """A fast path: with no quotes, each line is one record and the block is split in one go."""
-    return '"' not in "".join(block) and OVERSIZED not in block
+def _begin_rows(firsts: Iterable[str], header: list[str]) -> bool:
+    """Whether none of these first cells could be that of an empty row, or of the header again."""
+    return {"", header[0].strip(), "\ufeff" + header[0].strip()}.isdisjoint(map(str.strip, firsts))
 
 
-def _quoted_records(
+def _records(
     pending: deque[str], blocks: Iterator[list[str]], separator: str, line: int
 ) -> tuple[_Records, int]:
     """Parse records that may span lines, and return them with the next line number.
@@ -128,8 +136,7 @@ def _quoted_records(
 def _rectangular(records: _Records, header: list[str]) -> _Records:
     """Drop empty rows and repeats of the header, and give the others the header's width."""
     width = len(header)
-    firsts = {row[0].strip() if len(row) == width else "" for row in records.rows}
-    if not firsts & {"", header[0].strip(), "\ufeff" + header[0].strip()}:
+    if _begin_rows((row[0] if len(row) == width else "" for row in records.rows), header):
         return records
     kept = _Records([], [], records.problems)
     names = [name.strip() for name in header]
