@@ -54,7 +54,7 @@ def messages(kind, labels_first=False, tagged=False):
                 internals._BareRecords(TopicPartition(role, 0), MemoryRecords(fetch), *options)
             )
             values, stamps = [r.value for r in records], [r.timestamp / 1000 for r in records]
-            decoder = Decoder(SETTINGS.inputs, role, packs=True)
+            decoder = Decoder(SETTINGS.inputs, role, packs=True, in_columns=True)
             yield decoder.decode(values, range(len(values)), stamps)
 
     return batches

@@ -6,7 +6,7 @@ the numbers themselves are cheaper in columns, and live in `scoring`.
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -20,6 +20,7 @@ from typing import (
     NamedTuple,
     Required,
     TypeVar,
+    cast,
 )
 
 from pydantic import (
@@ -264,6 +265,34 @@ def time_refusal(time: float) -> Refusal:
 E = TypeVar("E", Prediction, Label)
 
 
+class EventColumns(Sequence[Any]):
+    """Events that all have the same fields, kept as a list of values for each field.
+
+    An event is made each time that it is asked for, so changing one has no effect.
+    """
+
+    def __init__(self, columns: dict[str, list[Any]]) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.columns["id"])
+
+    def __getitem__(self, at: Any) -> Any:
+        taken = {name: column[at] for name, column in self.columns.items()}
+        return EventColumns(taken) if isinstance(at, slice) else taken
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(rows_of(self.columns))
+
+
+def rows_of(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in columns["id"]]
+    for name, column in columns.items():
+        for row, value in zip(rows, column, strict=True):
+            row[name] = value
+    return rows
+
+
 @dataclass(slots=True)
 class Rows(Generic[E]):
     """Events in order of arrival, in three lists of one length.
@@ -272,7 +301,8 @@ class Rows(Generic[E]):
     replay. It stands in for a missing `time`.
     """
 
-    events: list[E] = field(default_factory=list)
+    #: A list, unless a decoder was asked for columns. Only a list can be appended to.
+    events: Sequence[E] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
     stamps: list[float] = field(default_factory=list)
 
@@ -280,18 +310,28 @@ class Rows(Generic[E]):
         return len(self.events)
 
     def __add__(self, other: "Rows[E]") -> "Rows[E]":
-        return Rows(
-            self.events + other.events, self.origins + other.origins, self.stamps + other.stamps
-        )
+        events = list(self.events) + list(other.events)
+        return Rows(events, self.origins + other.origins, self.stamps + other.stamps)
 
     def append(self, event: E, origin: Origin, stamp: float) -> None:
-        self.events.append(event)
+        cast(list[E], self.events).append(event)
         self.origins.append(origin)
         self.stamps.append(stamp)
 
+    def values(self, name: str) -> list[Any]:
+        """One field of each event, or None where it lacks that."""
+        if isinstance(self.events, EventColumns):
+            return self.events.columns.get(name) or [None] * len(self)
+        return [event.get(name) for event in self.events]
+
     def take(self, indices: list[int]) -> "Rows[E]":
-        columns: list[list[Any]] = [self.events, self.origins, self.stamps]
-        return Rows(*([column[index] for index in indices] for column in columns))
+        def taken(column: Sequence[Any]) -> list[Any]:
+            return [column[index] for index in indices]
+
+        if isinstance(self.events, EventColumns):
+            events = EventColumns({name: taken(c) for name, c in self.events.columns.items()})
+            return Rows(events, taken(self.origins), taken(self.stamps))
+        return Rows(taken(self.events), taken(self.origins), taken(self.stamps))
 
     def between(self, start: int, stop: int) -> "Rows[E]":
         return Rows(self.events[start:stop], self.origins[start:stop], self.stamps[start:stop])

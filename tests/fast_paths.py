@@ -13,6 +13,10 @@ FAST_PATHS = {
         "monitor.inputs.messages.validation.Validator.from_json",
         lambda _, values, role, packs: [None] * len(values),
     ),
+    "like JSON parsed into columns": (
+        "monitor.inputs.messages.validation.checked_columns",
+        lambda *_: None,
+    ),
     "tables checked by column": (
         "monitor.inputs.messages.validation.Validator.from_columns",
         lambda *_: None,

@@ -21,7 +21,7 @@ def batch_of(events, settings, stamp=NOW):
     for role in ("predictions", "labels"):
         rows = [i for i, event in enumerate(events) if _is_label(event) == (role == "labels")]
         values = [json.dumps(events[i]).encode() for i in rows]
-        decoded[role] = Decoder(settings.inputs, role, packs=True).decode(
+        decoded[role] = Decoder(settings.inputs, role, packs=True, in_columns=True).decode(
             values, rows, [stamp] * len(rows)
         )
     predictions, labels = decoded.values()

@@ -130,7 +130,7 @@ def _cost(event: Escalation) -> float:
 
 
 def _review_labels(labels: Rows[Label], latest: float) -> dict[str, list[ReviewVerdict]]:
-    rows = labels.take([i for i, e in enumerate(labels.events) if e.get("source") == "review"])
+    rows = labels.take([i for i, by in enumerate(labels.values("source")) if by == "review"])
     rows.origins = list(range(len(rows)))
     found = defaultdict(list)
     for row in label_entries(rows, np.array(rows.stamps), latest).origins:

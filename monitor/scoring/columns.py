@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.events import EventColumns
 from monitor.stats.grid import Floats, Ints
 
 _NO_ROWS = np.arange(0)
@@ -50,6 +51,8 @@ class Columns:
 
 def _of_like_events(events: Sequence[Any]) -> dict[str, list[Any]] | None:
     """A fast path: the columns of events that all have the same fields."""
+    if isinstance(events, EventColumns):
+        return events.columns
     if events and sum(map(len, events)) == len(events) * len(events[0]):
         with suppress(KeyError):
             return {field: list(map(itemgetter(field), events)) for field in events[0]}

@@ -79,7 +79,8 @@ class Consumer:
         self.idle = threading.Event()
         self.idle.set()
         self._decoders = {
-            r: Decoder(settings.inputs, r, packs=True, calls=calls) for r in get_args(Role)
+            r: Decoder(settings.inputs, r, packs=True, calls=calls, in_columns=True)
+            for r in get_args(Role)
         }
         self._processor, self._sink, self._clock = processor, sink, clock
         self._health, self._metrics = health, metrics

@@ -31,7 +31,7 @@ def split(batch: Batch, shards: int) -> list[Batch]:
     """Each shard's share of a batch, in the batch's order. What has no id goes to shard 0."""
 
     def divided(rows: Rows[Any]) -> list[Rows[Any]]:
-        numbers = shard_numbers([event["id"] for event in rows.events], shards)
+        numbers = shard_numbers(rows.values("id"), shards)
         return [rows.take(np.flatnonzero(numbers == shard).tolist()) for shard in range(shards)]
 
     first, *others = zip(divided(batch.predictions), divided(batch.labels), strict=True)

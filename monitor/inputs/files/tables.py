@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from monitor.config.inputs import SourceSettings, Template
-from monitor.events import MAX_KEYS_SHOWN, OUTPUT_FIELDS, AbsentField, Cause, Refusal
+from monitor.events import MAX_KEYS_SHOWN, OUTPUT_FIELDS, AbsentField, Cause, Refusal, rows_of
 from monitor.inputs.files.cells import CellParsers, Parser
 from monitor.inputs.files.chunks import Chunk, FileLine
 from monitor.inputs.files.classes import column_order
@@ -17,7 +17,7 @@ from monitor.inputs.files.columns import Positions, layouts, positions, repeated
 from monitor.inputs.files.gaps import gap, may_be_gap
 from monitor.inputs.files.lines import File
 from monitor.inputs.messages.paths import paths_in
-from monitor.inputs.messages.validation import Validator, rows_of
+from monitor.inputs.messages.validation import Validator
 from monitor.inputs.spellings import quoted
 
 Column = Sequence[Any]

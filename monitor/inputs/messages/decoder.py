@@ -10,6 +10,7 @@ from monitor.events import (
     MAX_MESSAGE_BYTES,
     Batch,
     Cause,
+    EventColumns,
     Origin,
     Prediction,
     Refusal,
@@ -78,6 +79,7 @@ class Decoder:
     It keeps nothing from one message to the next, except that OTLP exports are noted in `calls`.
 
     With `packs`, ensembles and tags may come out in compact forms, which only scoring can read.
+    With `in_columns` too, the events may come as `EventColumns`.
     """
 
     def __init__(
@@ -86,9 +88,11 @@ class Decoder:
         role: Role,
         packs: bool = False,
         calls: TracedCalls | None = None,
+        in_columns: bool = False,
     ) -> None:
         source = settings.for_labels() if role == "labels" else settings
         self._source, self._role, self._packs = source, role, packs
+        self._in_columns = packs and in_columns
         self._reader = SourceReader(source)
         self._reader_of_decoded = SourceReader(SourceSettings(words=source.words))
         self._takes_events_as_they_are = not (source.reshapes or self._reader.validator.rescales)
@@ -112,11 +116,9 @@ class Decoder:
 
         With a registry, `codecs` has one for each of the `schemas_named` by these messages.
         """
-        ready: list[Any] = [None] * len(values)
-        if self._takes_events_as_they_are and not codecs:
-            ready = self._reader.validator.from_json(values, self._role, self._packs)
+        ready = [None] * len(values) if codecs else self._by_fast_paths(values)
         batch, absences = Batch(), Absences(self._source)
-        if None not in ready:
+        if isinstance(ready, EventColumns) or None not in ready:
             setattr(batch, self._role, Rows(ready, list(origins), list(stamps)))
         else:
             rows = getattr(batch, self._role)
@@ -140,6 +142,14 @@ class Decoder:
         if len(found) != 1:
             raise Refusal("format", f"expected one prediction, found {len(found)}")
         return found[0]
+
+    def _by_fast_paths(self, values: Sequence[bytes | None]) -> Sequence[Any]:
+        """Each message's event, or None where it must be read the usual way."""
+        if not self._takes_events_as_they_are:
+            return [None] * len(values)
+        validator = self._reader.validator
+        alike = validator.from_like_json(values, self._role) if self._in_columns else None
+        return alike or validator.from_json(values, self._role, self._packs)
 
     def _events(
         self, value: bytes | None, raw: Sequence[Header], absences: Absences, codecs: Codecs | None

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from typing import Any, get_args
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from monitor.config.inputs import SourceSettings
 from monitor.events import (
@@ -14,14 +15,17 @@ from monitor.events import (
     MAX_MESSAGE_BYTES,
     OUTPUT_FIELDS,
     PREDICTION,
+    EventColumns,
     Prediction,
     Refusal,
     Role,
     explain,
     is_label,
+    rows_of,
 )
 from monitor.inputs import spellings
 from monitor.inputs.formats.shapes import other_format
+from monitor.inputs.messages.by_column import checked_columns, column_checker
 from monitor.inputs.messages.respelling import respelt
 from monitor.inputs.messages.tags import packed_tags, read_packed_tags, read_tags
 from monitor.inputs.replies import ReplyReader
@@ -38,6 +42,13 @@ _SUBSTANCE = {
     "labels": frozenset({"label", "correct"}),
     None: frozenset({*OUTPUT_FIELDS, "decision", "label", "correct"}),
 }
+
+#: `_normalise` never touches these fields, unless the source rescales.
+_FINAL = frozenset(
+    {"id", "model", "version", "segment", "classes", "member_names", "answer", "decision"}
+    | {"penalty", "context", "correct", "members", "probs", "probability", "votes", "source"}
+)
+_NANS = ("NaN", "nan")
 
 _SCHEMAS = {"predictions": PREDICTION.validator, "labels": LABEL.validator}
 
@@ -99,6 +110,29 @@ class Validator:
             events[index] = None
         return events
 
+    def from_like_json(self, values: Sequence[bytes | None], role: Role) -> Sequence[Any] | None:
+        """As `from_json` with `packs`, and faster still. It gives None unless all are alike.
+
+        Events that need no normalising come as `EventColumns`.
+        """
+        columns = checked_columns(values, role)
+        if columns is None or _SUBSTANCE[role].isdisjoint(columns):
+            return None
+        unfinished = {name for name, column in columns.items() if not _is_normal(name, column)}
+        if not unfinished:
+            return EventColumns(columns)
+        if unfinished == {"time"} and set(map(type, columns["time"])) <= {str, int}:
+            with suppress(Refusal):
+                return EventColumns(columns | {"time": list(map(self._time, columns["time"]))})
+        if "tags" in columns:
+            columns["tags"] = list(map(packed_tags, columns["tags"]))
+        events: list[Any] = rows_of(columns)
+        if "text" in columns:
+            events = [None if _is_empty(event, role) else event for event in events]
+        for index in self._normalise(events, packs=True):
+            events[index] = None
+        return events
+
     def from_columns(self, columns: Mapping[str, Sequence[Any]]) -> list[Any] | None:
         """A fast path for a table of predictions, which pydantic checks a column at a time.
 
@@ -108,7 +142,9 @@ class Validator:
             return None  # A bad note would be left out of its column, and the rest would move up.
         names = [name for name in columns if name in Prediction.__annotations__]
         try:
-            events = rows_of({name: _column(name).validate_python(columns[name]) for name in names})
+            events = rows_of(
+                {name: column_checker("predictions", name)(columns[name]) for name in names}
+            )
         except ValidationError:
             return None
         return None if self._normalise(events) else events
@@ -135,7 +171,7 @@ class Validator:
                     _from_logits(event)
                 if "text" in event:
                     self._read_text(event)
-                if "label" in event and event["label"] in ("NaN", "nan"):
+                if "label" in event and event["label"] in _NANS:
                     _drop_nan_label(event)
                 if "tags" in event:
                     if packs and type(event["tags"]) is bytes:
@@ -184,6 +220,17 @@ class Validator:
             del event["text"]
 
 
+def _is_normal(name: str, column: list[Any]) -> bool:
+    """Whether `_normalise` would plainly leave a field's values as they are."""
+    if name == "time":
+        return set(map(type, column)) == {float} and max(column) < LAST_SECOND
+    if name == "confidence":
+        return str not in set(map(type, column))
+    if name == "label":
+        return not any(nan in column for nan in _NANS)
+    return name in _FINAL
+
+
 def _is_empty(event: Any, role: Role | None) -> bool:
     """A null `text` says nothing either. OpenAI's SDK writes one in a response."""
     keys = _SUBSTANCE[role]
@@ -215,22 +262,6 @@ def pack_members(event: Any) -> Any:
     if "members" in event:
         event["members"] = packed(event["members"])
     return event
-
-
-def rows_of(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{} for _ in columns["id"]]
-    for name, column in columns.items():
-        for row, value in zip(rows, column, strict=True):
-            row[name] = value
-    return rows
-
-
-@cache
-def _column(name: str) -> TypeAdapter[list[Any]]:
-    kind: Any = Prediction.__annotations__[name]
-    if name in Prediction.__required_keys__:
-        (kind,) = get_args(kind)
-    return TypeAdapter(list[kind])
 
 
 def _from_logits(event: Any) -> None:

@@ -1,0 +1,106 @@
+"""A fast path: JSON messages that all have the same keys are parsed straight into columns.
+
+Pydantic then checks a column at a time, by the types in `events.py`. No dict is made for an event.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+from pydantic import TypeAdapter
+
+from monitor.events import MAX_MESSAGE_BYTES, Label, Prediction, Role
+from monitor.scoring.vectors import packed
+
+_SCHEMAS: dict[Role, Any] = {"predictions": Prediction, "labels": Label}
+#: With fewer messages, or more keys, it is as quick to check each message alone.
+_FEWEST, _MOST_KEYS = 16, 64
+#: The usual parser refuses JSON that is nested about this deep, and msgspec doesn't.
+_TOO_DEEP = 190
+
+
+def checked_columns(values: Sequence[Any], role: Role) -> dict[str, list[Any]] | None:
+    """Each field's values as the schema gives them, with ensembles packed.
+
+    It gives None unless the messages are alike, and the schema takes them all.
+    """
+    if len(values) < _FEWEST or not all(values):
+        return None
+    if (longest := max(map(len, values))) > MAX_MESSAGE_BYTES:
+        return None
+    try:
+        parsed = _parsed(values)
+        if longest > 2 * _TOO_DEEP and _may_be_too_deep(values, parsed):
+            return None
+        schema = _SCHEMAS[role]
+        known = [name for name in parsed if name in schema.__annotations__]
+        columns = {name: _checked(role, name, parsed[name]) for name in known}
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    # A bad note is left out of its column.
+    is_whole = all(len(column) == len(values) for column in columns.values())
+    return columns if is_whole and columns.keys() >= schema.__required_keys__ else None
+
+
+@cache
+def column_checker(role: Role, name: str) -> Callable[[Sequence[Any]], list[Any]]:
+    """What checks many values of one field. It raises `ValidationError`."""
+    schema = _SCHEMAS[role]
+    kind: Any = schema.__annotations__[name]
+    if name in schema.__required_keys__:
+        (kind,) = get_args(kind)
+    return TypeAdapter(list[kind]).validator.validate_python
+
+
+def _parsed(values: Sequence[bytes]) -> dict[str, list[Any]]:
+    """Raises `ValueError` or `DecodeError` unless each has the keys of the first, and no other."""
+    keys, last = (msgspec.json.decode(values[end], type=dict).keys() for end in (0, -1))
+    if keys != last or len(keys) > _MOST_KEYS:
+        raise ValueError
+    parse, getters = _parser(tuple(keys))
+    rows = list(map(parse, values))
+    return {key: list(map(get, rows)) for key, get in getters.items()}
+
+
+@lru_cache(maxsize=64)
+def _parser(keys: tuple[str, ...]) -> tuple[Callable[[bytes], Any], dict[str, Any]]:
+    """What parses a message into a struct, and what gets each key's value from that."""
+    names = {key: key if key == "members" else f"key{n}" for n, key in enumerate(keys)}
+    row = msgspec.defstruct(
+        "Row",
+        [(name, list[list[float]] if name == "members" else Any) for name in names.values()],
+        rename={name: key for key, name in names.items()},
+        namespace={"__post_init__": _pack} if "members" in names else {},
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+    return msgspec.json.Decoder(row).decode, {key: attrgetter(names[key]) for key in keys}
+
+
+def _pack(row: Any) -> None:
+    """This runs as each is parsed, so that the next ensemble reuses the memory of its floats."""
+    row.members = packed(row.members)
+    if type(row.members) is not tuple:
+        raise ValueError
+
+
+def _checked(role: Role, name: str, column: list[Any]) -> list[Any]:
+    check, first = column_checker(role, name), column[0]
+    if name == "members":  # The schema takes any float, so it is asked about each shape.
+        check([[[0.0] * classes] * members for members, classes in {e[:2] for e in column}])
+        return column
+    if type(first) is str and first == column[-1] and column.count(first) == len(column):
+        return check([first]) * len(column)
+    return check(column)
+
+
+def _may_be_too_deep(values: Sequence[bytes], parsed: dict[str, list[Any]]) -> bool:
+    if not any({list, dict}.intersection(map(type, column)) for column in parsed.values()):
+        return False
+    text = np.frombuffer(b"".join(values), np.uint8)
+    openings = np.flatnonzero((text == ord("[")) | (text == ord("{")))
+    ends = np.fromiter(map(len, values), np.intp).cumsum()
+    return bool(np.diff(openings.searchsorted(ends), prepend=0).max() >= _TOO_DEEP)
