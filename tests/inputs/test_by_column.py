@@ -103,6 +103,15 @@ def test_plain_messages_stay_in_columns(name):
     assert (rows.values("id"), rows.values("source")) == (["a"] * SIZE, [None] * SIZE)
 
 
+@pytest.mark.parametrize("odd", [None, b"", b"[]", b'{"id": 1, "model": "m", "probs": [1]}'])
+@pytest.mark.parametrize("at", [0, 200, 299])
+def test_a_long_batch_keeps_its_order_whatever_is_in_it(odd, at):
+    values = [message("predictions", "id", n) for n in range(300)]
+    assert decoded("predictions", values, True)[0].values("id") == list(map(str, range(300)))
+    values[at] = odd
+    assert decoded("predictions", values, True) == decoded("predictions", values, False)
+
+
 @pytest.mark.parametrize("fields", [{"id": "a", "model": "m"}, {"model": "m", "confidence": 1}])
 def test_messages_that_all_lack_a_field_are_read_as_usual(fields):
     values = [json.dumps(fields).encode()] * SIZE

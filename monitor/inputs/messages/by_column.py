@@ -18,6 +18,8 @@ from monitor.scoring.vectors import packed
 _SCHEMAS: dict[Role, Any] = {"predictions": Prediction, "labels": Label}
 #: With fewer messages, or more keys, it is as quick to check each message alone.
 _FEWEST, _MOST_KEYS = 16, 64
+#: So many messages go through every step together, which keeps them in the CPU's cache.
+_AT_ONCE = 128
 #: The usual parser refuses JSON that is nested about this deep, and msgspec doesn't.
 _TOO_DEEP = 190
 
@@ -27,22 +29,21 @@ def checked_columns(values: Sequence[Any], role: Role) -> dict[str, list[Any]] |
 
     It gives None unless the messages are alike, and the schema takes them all.
     """
-    if len(values) < _FEWEST or not all(values):
-        return None
-    if (longest := max(map(len, values))) > MAX_MESSAGE_BYTES:
+    if len(values) < _FEWEST or not (values[0] and values[-1]):
         return None
     try:
-        parsed = _parsed(values)
-        if longest > 2 * _TOO_DEEP and _may_be_too_deep(values, parsed):
+        keys, last = (msgspec.json.decode(values[end], type=dict).keys() for end in (0, -1))
+        if keys != last or len(keys) > _MOST_KEYS or not keys >= _SCHEMAS[role].__required_keys__:
             return None
-        schema = _SCHEMAS[role]
-        known = [name for name in parsed if name in schema.__annotations__]
-        columns = {name: _checked(role, name, parsed[name]) for name in known}
+        columns: dict[str, list[Any]] = {k: [] for k in keys if k in _SCHEMAS[role].__annotations__}
+        for start in range(0, len(values), _AT_ONCE):
+            parsed = _parsed(values[start : start + _AT_ONCE], tuple(keys))
+            for name, column in columns.items():
+                column += _checked(role, name, parsed[name])
     except (ValueError, RecursionError, msgspec.DecodeError):
         return None
     # A bad note is left out of its column.
-    is_whole = all(len(column) == len(values) for column in columns.values())
-    return columns if is_whole and columns.keys() >= schema.__required_keys__ else None
+    return columns if all(len(column) == len(values) for column in columns.values()) else None
 
 
 @cache
@@ -55,14 +56,16 @@ def column_checker(role: Role, name: str) -> Callable[[Sequence[Any]], list[Any]
     return TypeAdapter(list[kind]).validator.validate_python
 
 
-def _parsed(values: Sequence[bytes]) -> dict[str, list[Any]]:
-    """Raises `ValueError` or `DecodeError` unless each has the keys of the first, and no other."""
-    keys, last = (msgspec.json.decode(values[end], type=dict).keys() for end in (0, -1))
-    if keys != last or len(keys) > _MOST_KEYS:
+def _parsed(values: Sequence[Any], keys: tuple[str, ...]) -> dict[str, list[Any]]:
+    """Raises `ValueError` or `DecodeError` unless each is in bounds, with just these keys."""
+    if not all(values) or (longest := max(map(len, values))) > MAX_MESSAGE_BYTES:
         raise ValueError
-    parse, getters = _parser(tuple(keys))
+    parse, getters = _parser(keys)
     rows = list(map(parse, values))
-    return {key: list(map(get, rows)) for key, get in getters.items()}
+    parsed = {key: list(map(get, rows)) for key, get in getters.items()}
+    if longest > 2 * _TOO_DEEP and _may_be_too_deep(values, parsed):
+        raise ValueError
+    return parsed
 
 
 @lru_cache(maxsize=64)
@@ -98,7 +101,7 @@ def _checked(role: Role, name: str, column: list[Any]) -> list[Any]:
 
 
 def _may_be_too_deep(values: Sequence[bytes], parsed: dict[str, list[Any]]) -> bool:
-    if not any({list, dict}.intersection(map(type, column)) for column in parsed.values()):
+    if all({list, dict}.isdisjoint(map(type, column)) for column in parsed.values()):
         return False
     text = np.frombuffer(b"".join(values), np.uint8)
     openings = np.flatnonzero((text == ord("[")) | (text == ord("{")))
