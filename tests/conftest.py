@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import Deployment, Kafka, Missing, Redis, RedisCluster, Valkey, forking, tool
+from tests.services import Deployment, Missing, Redis, RedisCluster, Valkey, forking, tool
+from tests.services.kafka import shared_kafka
 
 
 def pytest_configure():
@@ -31,10 +32,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: slowest.get(item.path.parent.name, len(slowest)))
 
 
+def pytest_collection_finish():
+    """What has been imported by now stays, so the garbage collector needn't scan it again."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """A broker shared by all tests. One that stops a broker starts its own."""
-    with Kafka(tmp_path_factory.mktemp("kafka")) as server:
+    """A broker shared by all tests, in all of pytest's processes. Never stop it."""
+    base = tmp_path_factory.getbasetemp()
+    of_the_run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with shared_kafka(of_the_run / "shared-kafka") as server:
         yield server
 
 

@@ -1,8 +1,11 @@
 """Apache Kafka as one KRaft node, with a few blocking calls for tests."""
 
 import asyncio
+import fcntl
+import shutil
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from tempfile import mkdtemp
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
@@ -10,9 +13,10 @@ from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.admin import CreateAclsRequest
 
+from tests.services.home import HOME, lock
 from tests.services.java import SHORT_RUN
 from tests.services.process import Server, free_port, wait_for
-from tests.services.tools import kafka_classpath, tool
+from tests.services.tools import KAFKA_VERSION, kafka_classpath, tool
 
 _CLUSTER_ID = "Y29uZmlkZW5jZS1tb25pdA"
 
@@ -58,10 +62,22 @@ class Kafka(Server):
         config = self.folder / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not (self.folder / "data").exists():
-            storage = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", config]
-            subprocess.run([*java, *storage, *self.format_options], check=True, capture_output=True)
+            self._format(java, config)
         self._starts = self.log.count("Kafka Server started")
         return [*java, "kafka.Kafka", config]
+
+    def _format(self, java, config):
+        """Kafka's tool takes seconds, so what it makes with no options is kept and copied."""
+        storage = [*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", config]
+        data = self.folder / "data"
+        kept = HOME / f"kafka-{KAFKA_VERSION}" / f"formatted-node-{self.properties['node.id']}"
+        with lock("kafka-format"):
+            if kept.exists() and not self.format_options:
+                shutil.copytree(kept, data)
+                return
+            subprocess.run([*storage, *self.format_options], check=True, capture_output=True)
+            if not self.format_options:
+                shutil.copytree(data, kept.with_suffix(".partial"), dirs_exist_ok=True).rename(kept)
 
     def ready(self):
         return self.log.count("Kafka Server started") > self._starts
@@ -171,6 +187,31 @@ class Kafka(Server):
             return records
 
         return asyncio.run(run()) if partitions else []
+
+
+@contextmanager
+def shared_kafka(folder):
+    """One broker for all the processes that name this folder.
+
+    The first starts it. That one waits for the others to leave before it ends the broker.
+    """
+    folder.mkdir(exist_ok=True)
+    port = folder / "port"
+    with (
+        (folder / "starting").open("w") as starting,
+        (folder / "users").open("w") as users,
+        ExitStack() as stack,
+    ):
+        fcntl.flock(users, fcntl.LOCK_SH)
+        stack.callback(fcntl.flock, users, fcntl.LOCK_UN)  # A fork may have the file open too.
+        fcntl.flock(starting, fcntl.LOCK_EX)
+        if not port.exists():
+            server = stack.enter_context(Kafka(mkdtemp(dir=folder)))
+            port.write_text(str(server.port))
+            stack.callback(port.unlink)
+            stack.callback(fcntl.flock, users, fcntl.LOCK_EX)
+        fcntl.flock(starting, fcntl.LOCK_UN)
+        yield Kafka(folder, int(port.read_text()))
 
 
 @asynccontextmanager
