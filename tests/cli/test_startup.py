@@ -48,9 +48,20 @@ def test_the_worker_exits_cleanly_on_sigterm_during_its_imports():
     assert run_main(prelude, "worker", "--help").stdout == ""
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_loads(name):
-    assert "--help" in run_main("", name, "--help").stdout
+#: Forgetting our own modules makes each command the first, but spares loading libraries again.
+LOAD_EACH = """
+import sys
+for name in sys.argv[1:]:
+    for module in [module for module in sys.modules if module.split(".")[0] == "monitor"]:
+        del sys.modules[module]
+    from monitor.cli import app
+    app([name, "--help"], prog_name="monitor", standalone_mode=False)
+"""
+
+
+def test_every_command_loads_by_itself():
+    shown = subprocess.check_output([sys.executable, "-c", LOAD_EACH, *COMMANDS], text=True)
+    assert [name for name in COMMANDS if f"monitor {name} [OPTIONS]" not in shown] == []
 
 
 def test_a_mistyped_command_is_an_error():

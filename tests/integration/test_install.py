@@ -15,22 +15,11 @@ from tests.services import free_port, venvs, wait_for
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def pip(venv, *arguments):
-    subprocess.run([*venvs.pip(venv), *arguments], cwd=venv, check=True)
-
-
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     venvs.create(folder)
     return folder
-
-
-@pytest.fixture(scope="module")
-def wheel(venv):
-    pip(venv, "wheel", "--no-deps", ROOT)
-    [built] = venv.glob("*.whl")
-    return built
 
 
 def test_the_venv_has_none_of_the_tests_own_dependencies(venv):
@@ -40,17 +29,12 @@ def test_the_venv_has_none_of_the_tests_own_dependencies(venv):
     assert not {"pandas", "polars", "scipy", "pytest", "psutil", "pip"} & set(names)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_and_the_worker_run_once_installed(venv, wheel, deploy, source):
-    package = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
-    pip(venv, "uninstall", "--yes", "confidence-monitor")
-    pip(venv, "install", package)
-
+def test_the_demo_and_the_worker_run_once_installed_from_git(venv, deploy):
+    subprocess.run([*venvs.pip(venv), "install", f"git+{ROOT.as_uri()}"], cwd=venv, check=True)
     deployment = deploy(program=venv / "bin/monitor")
     worker = deployment.worker(wait=False)
     assert "[models" in deployment.run("demo", "--settings").stdout
-    if source == "wheel":  # The story is slow, and pip builds the same wheel from git.
-        assert "ALERT" in deployment.run("demo", "--speed", 10_000, "--port", 0).stdout
+    assert "ALERT" in deployment.run("demo", "--speed", 10_000, "--port", 0).stdout
 
     worker.wait_until_ready()
     deployment.produce("predictions", [{"id": 1, "model": "installed", "confidence": 0.1}])
@@ -59,8 +43,8 @@ def test_the_demo_and_the_worker_run_once_installed(venv, wheel, deploy, source)
     assert worker.stop() == 0
 
 
-def test_the_readmes_first_steps_work_as_written(venv, wheel, deploy, redis_url):
-    """Only the addresses differ, and the wheel stands in for the checkout."""
+def test_the_readmes_first_steps_work_as_written(venv, deploy, redis_url):
+    """Only the addresses differ."""
     deployment, port = deploy(), free_port()
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     on_one_process, on_kafka = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)[:2]
@@ -72,14 +56,13 @@ def test_the_readmes_first_steps_work_as_written(venv, wheel, deploy, redis_url)
     )
     script = f"set -e\n{on_one_process}{apart}{on_kafka}echo finished\nwait"
     for written, used in {
-        "pip install .": shlex.join(map(str, [*venvs.pip(venv), "install", wheel])),
+        "pip install .": shlex.join(map(str, [*venvs.pip(venv), "install", ROOT])),
         "127.0.0.1:6066": f"127.0.0.1:{port}",
         "127.0.0.1:9092": deployment.kafka.brokers,
         "redis://127.0.0.1:6379": redis_url,
     }.items():
         assert written in script
         script = script.replace(written, used)
-    pip(venv, "uninstall", "--yes", "confidence-monitor")
     environment = {k: v for k, v in os.environ.items() if not k.startswith("MONITOR_")} | {
         "PATH": f"{venv / 'bin'}:{os.defpath}",
         "MONITOR_HTTP__PORT": str(port),

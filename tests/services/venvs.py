@@ -1,4 +1,4 @@
-"""Makes venvs quickly, by copying the dependencies that the tests' own venv has installed."""
+"""Makes venvs quickly, by linking to the dependencies that the tests' own venv has installed."""
 
 import shutil
 import sys
@@ -23,7 +23,7 @@ def create(folder):
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     declared = tomllib.loads(_PYPROJECT.read_text())["project"]["dependencies"]
     for name in _needed(declared):
-        _copy(metadata.distribution(name), packages)
+        _link(metadata.distribution(name), packages)
 
 
 def pip(folder):
@@ -47,11 +47,14 @@ def _needed(requirements):
     return {name for name, _ in seen}
 
 
-def _copy(distribution, packages):
+def _link(distribution, packages):
     """It keeps the files' times, so that their bytecode stays valid. Scripts are left out."""
     files = {str(file) for file in distribution.files if ".." not in file.parts}
     files |= {cache_from_source(file) for file in files if file.endswith(".py")}
     for file in files:
         if (source := Path(distribution.locate_file(file))).exists():
             (packages / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(source, packages / file)
+            try:
+                (packages / file).hardlink_to(source)
+            except OSError:  # It is on another file system.
+                shutil.copy2(source, packages / file)
