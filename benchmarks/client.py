@@ -6,19 +6,16 @@ takes for one small numpy call, so that it can be compared between machines.
 """
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
 import timeit
-from pathlib import Path
 
 import numpy as np
 
 from monitor.client import Client
-from tests.services.process import free_port
+from tests.services.serving import Serve
 
-SETTINGS = '[routing]\npenalty = 10\nconfidence = "calibrated"\naudit_rate = 0.02\n'
+ROUTING = {"penalty": 10, "confidence": "calibrated", "audit_rate": 0.02}
 CALLS = 1_000
 
 
@@ -56,21 +53,12 @@ def measure(client: Client) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        config, port = Path(folder, "monitor.toml"), str(free_port())
-        config.write_text(SETTINGS)
-        command = ["serve", "--data", f"{folder}/data", "--port", port, "--config", str(config)]
-        server = subprocess.Popen(
-            [sys.executable, "-m", "monitor", *command], stderr=subprocess.DEVNULL
-        )
-        try:
-            with Client(f"http://127.0.0.1:{port}", wait=0) as client:
-                while client.policy is None and server.poll() is None:
-                    time.sleep(0.1)
-                measure(client)
-        finally:
-            server.terminate()
-            server.wait()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Serve(folder, routing=ROUTING) as server,
+        Client(f"http://{server.address}", wait=60) as client,
+    ):
+        measure(client)
 
 
 if __name__ == "__main__":

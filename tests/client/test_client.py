@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from types import MappingProxyType
@@ -14,16 +13,14 @@ import pytest
 from monitor.client import Client
 from monitor.config import Settings
 from monitor.routing.policy import Policy
+from tests.services import wait_for
 from tests.support import stated
 
 STRICT = {"routing": {"penalty": 9}}
 
 
 def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    wait_for(condition, timeout=20, every=0.005)
 
 
 def test_it_decides_and_publishes_with_a_token(door):

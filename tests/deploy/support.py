@@ -28,10 +28,10 @@ def rules():
     return [rule for group in read(RULES)["groups"] for rule in group["rules"]]
 
 
-def check_rules(folder, cases, every="1m"):
+def check_rules(folder, cases):
     """Run promtool's unit tests on the shipped rules."""
     file = folder / "cases.yml"
-    suite = {"rule_files": [str(RULES)], "evaluation_interval": every, "tests": cases}
+    suite = {"rule_files": [str(RULES)], "evaluation_interval": "1m", "tests": cases}
     file.write_text(json.dumps(suite))
     run("promtool", "test", "rules", file)
 

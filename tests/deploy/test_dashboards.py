@@ -276,10 +276,10 @@ def test_two_namespaces_show_what_each_would_alone(shared, released_boards):
     def values(target, **chosen):
         return sorted(shared.read(target["expr"], model="parcel-vision", **chosen).values())
 
-    def blended(boards):
+    def blended(chosen):
         return {
             title
-            for title, target in targets(boards)
+            for title, target in chosen
             for namespace in ("one", "two")
             if values(target, job="shared", namespace=namespace)
             != pytest.approx(values(target, job=f"only-{namespace}"))
@@ -287,8 +287,9 @@ def test_two_namespaces_show_what_each_would_alone(shared, released_boards):
 
     assert shared.choices("namespace", job="shared") == ["one", "two"]
     assert shared.choices("namespace", job="only-one") == []
-    assert blended(BOARDS.values()) == set()
-    assert {"Predictions", "Accuracy", "Workers"} <= blended(released_boards)
+    assert blended(targets(BOARDS.values())) == set()
+    faulty = {"Predictions", "Accuracy", "Workers"}
+    assert blended(each for each in targets(released_boards) if each[0] in faulty) == faulty
 
 
 # None stands for a data source that was added by hand, for which Grafana assumes 15 seconds.

@@ -1,9 +1,6 @@
 """A drift, from Kafka through workers, Prometheus and Alertmanager to a webhook."""
 
-import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
 import numpy as np
@@ -11,30 +8,18 @@ import pytest
 
 from tests.deploy.support import DEPLOY, RULES, read
 from tests.services import Alertmanager, Prometheus, wait_for
+from tests.services.stand_ins import Receiver
 
 
 @pytest.fixture
 def webhook():
-    """Its address, and the alerts that it has been sent."""
-    alerts = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            alerts.extend(json.loads(body)["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", alerts
-        server.shutdown()
+    with Receiver() as server:
+        yield server
 
 
 def test_a_drift_pages_once_with_two_workers(deploy, tmp_path, webhook):
-    url, pages = webhook
     routing = read(DEPLOY / "compose/alertmanager.yml")
-    routing["receivers"][0]["webhook_configs"] = [{"url": url}]
+    routing["receivers"][0]["webhook_configs"] = [{"url": webhook.url}]
     routing["route"]["group_wait"] = "1s"
     deployment = deploy(drift__step=1, baseline__min_duration=0)
     workers = [deployment.worker(wait=False) for _ in range(2)]
@@ -64,14 +49,14 @@ def test_a_drift_pages_once_with_two_workers(deploy, tmp_path, webhook):
             wait_for(lambda: serve(0) or len(prometheus.query(learnt)) == 2, "a baseline", every=0)
             assert not prometheus.query('ALERTS{alertstate="firing"}')
 
-            wait_for(lambda: pages or serve(0.15), "the page", every=0)
+            wait_for(lambda: webhook.posts or serve(0.15), "the page", every=0)
             exported = 'monitor_drift_firing{kind="calibration_drift"} == 1'
             wait_for(lambda: len(prometheus.query(exported)) == 2, "both workers to export it")
             time.sleep(1.5)  # for the rules to see both
             assert len(prometheus.query('ALERTS{alertstate="firing"}')) == 1
             assert len(alertmanager.alerts()) == 1
 
-    [page] = pages
+    [page] = [alert for post in webhook.posts for alert in post["alerts"]]
     assert page["status"] == "firing"
     assert page["labels"] == {
         "alertname": "MonitorCalibrationDrift",

@@ -2,13 +2,13 @@ import json
 import re
 
 from deploy import generate
-from tests.deploy.support import DEPLOY, ROOT, RULES, check_rules, kustomized, read, rules, run
+from tests.deploy.support import DEPLOY, ROOT, RULES, kustomized, read, rules, run
 
 CASES = DEPLOY / "prometheus/rules_test.yml"
 ALERTS = {rule["alert"]: rule for rule in rules() if "alert" in rule}
 
 
-def check_each(folder, cases):
+def check_each(folder, cases, every="1m"):
     """Run each case without the rules that it can't set off, which would take most of the time."""
     groups, files = read(RULES)["groups"], []
     for number, case in enumerate(cases):
@@ -17,7 +17,7 @@ def check_each(folder, cases):
         (folder / f"rules-{number}.yml").write_text(json.dumps({"groups": kept}))
         suite = {
             "rule_files": [f"rules-{number}.yml"],
-            "evaluation_interval": "1m",
+            "evaluation_interval": every,
             "tests": [case],
         }
         files.append(folder / f"case-{number}.yml")
@@ -41,6 +41,7 @@ def test_promtool_accepts_the_rules():
 
 
 def lasts_a_day(case):
+    """Such cases are slow, and shorter ones cover their rules, so they are run only as written."""
     return any(int(c["eval_time"].removesuffix("m")) > 1_000 for c in case["alert_rule_test"])
 
 
@@ -54,7 +55,7 @@ def test_a_second_worker_changes_no_alert(tmp_path):
     cases = []
     for case in read(CASES)["tests"]:
         series = case["input_series"]
-        if not any('instance="b"' in each["series"] for each in series):
+        if not (lasts_a_day(case) or any('instance="b"' in each["series"] for each in series)):
             twins = [
                 {**each, "series": each["series"].replace('instance="a"', 'instance="b"')}
                 for each in series
@@ -70,7 +71,6 @@ def test_a_deployment_in_another_namespace_gets_alerts_of_its_own(tmp_path):
     cases = []
     for case in read(CASES)["tests"]:
         series, checks = case["input_series"], case["alert_rule_test"]
-        # The cases that last a day are slow, and shorter ones cover their rules.
         if lasts_a_day(case) or any("namespace=" in each["series"] for each in series):
             continue
         twins = [{**s, "series": s["series"].replace("{", '{namespace="other", ')} for s in series]
@@ -101,7 +101,7 @@ def test_office_hours_are_not_a_stop_but_a_morning_without_traffic_is(tmp_path):
         {"expr": firing % "5m", "eval_time": "59h", "exp_samples": [{"labels": "{}", "value": 1}]},
     ]
     case = {"interval": "5m", "input_series": [series], "promql_expr_test": checks}
-    check_rules(tmp_path, [case], every="5m")
+    check_each(tmp_path, [case], every="5m")
 
 
 def test_each_alert_has_a_case_that_is_silent_a_minute_before_it_fires():

@@ -1,9 +1,7 @@
 """The page in headless Chromium, against real processes."""
 
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -13,6 +11,7 @@ from tests.inbox.support import pet, reviewed_in, unsure
 from tests.outputs.html.support import HOSTILE
 from tests.services import tool, wait_for
 from tests.services.serving import Serve
+from tests.services.stand_ins import Receiver
 
 TOKEN = "open sesame"
 expect.set_options(timeout=60_000)
@@ -42,19 +41,8 @@ def outcome(server, id):
 
 @pytest.fixture(scope="module")
 def webhook():
-    """Its address, and what it has been posted."""
-    posts = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response_only(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", posts
-        server.shutdown()
+    with Receiver() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +51,7 @@ def serve(tmp_path_factory, webhook):
     names = ("shared", "keys", "phone", "leaving", "killed", "digits")
     settings = {f"models__{name}__routing__queue": name for name in names}
     settings |= {"http__token": TOKEN, "worker__evaluate_every": 1}
-    settings |= {"inbox__undo_for": 1, "inbox__webhook": webhook[0]}
+    settings |= {"inbox__undo_for": 1, "inbox__webhook": webhook.url}
     with Serve(tmp_path_factory.mktemp("serve"), **settings) as server:
         yield server
 
@@ -232,5 +220,5 @@ def test_requests_and_verdicts_survive_a_kill(serve, webhook):
     serve.start()
     assert call(serve, "/v1/reviews?queue=killed")["reviews"] == [left]
     reviewed = outcome(serve, judged["id"])
-    wait_for(lambda: reviewed in webhook[1], "the webhook")
+    wait_for(lambda: reviewed in webhook.posts, "the webhook")
     wait_for(lambda: reviewed_in(call(serve, "/v1/report"), "killed") == (1, 1), "the label")

@@ -4,18 +4,15 @@ The API is a stub that answers with the prompt. Nothing of the monitor is in the
 """
 
 import json
-import os
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
-import openai
 import pytest
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.instrumentation import openai_v2
 from opentelemetry.instrumentation._semconv import _OpenTelemetrySemanticConventionStability
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
@@ -24,8 +21,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from tests.otel.support import CAPTURE, REPLY
-from tests.services.deployment import MONITOR
-from tests.services.process import Server, http_get, wait_for
+from tests.services import wait_for
+from tests.services.serving import Serve
 
 NUMBERS = count(1000)
 
@@ -60,21 +57,6 @@ class Api(BaseHTTPRequestHandler):
         pass
 
 
-class Serve(Server):
-    def __init__(self, folder):
-        super().__init__(folder)
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("MONITOR_")}
-        self.environment["MONITOR_WORKER__EVALUATE_EVERY"] = "1"
-
-    def command(self):
-        return [MONITOR, "serve", "--port", self.port]
-
-    def report(self):
-        status, text = http_get(f"{self.url}/v1/report")
-        return json.loads(text) if status == 200 else {"models": {}}
-
-
 @pytest.fixture(scope="module")
 def api():
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
@@ -86,6 +68,10 @@ def api():
 @contextmanager
 def application(name, capture, api, url):
     """Gives a traced client and a logger. The logs are flushed before the spans, as is usual."""
+    # Imported here, since every process that collects the tests would otherwise pay for them.
+    import openai
+    from opentelemetry.instrumentation import openai_v2
+
     resource = Resource.create({"service.name": name})
     traces, logs = TracerProvider(resource=resource), LoggerProvider(resource=resource)
     traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces")))
@@ -123,7 +109,7 @@ def work(client, logger, model):
     stated, voted = ask(REPLY), ask("A|B|A|A", n=4)
     assert len(list(ask("Answer: Rome\nConfidence: 60%", stream=True))) == 2
     client.embeddings.create(model="embedder", input="text")
-    with pytest.raises(openai.BadRequestError):
+    with pytest.raises(Exception, match="Error code: 400"):
         ask("fail")
     grade(stated, "correctness", "correct")
     grade(voted, "correctness", "incorrect")
@@ -132,13 +118,17 @@ def work(client, logger, model):
 
 def test_an_instrumented_client_shows_up_on_the_page_in_every_mode(tmp_path, api):
     on, off = ("span_only", "event_only", "span_and_event", "true"), ("no_content", "false")
-    with Serve(tmp_path) as serve:
+    with Serve(tmp_path, worker__evaluate_every=1) as serve:
         for capture in (*off, *on):
-            with application(f"app-{capture}", capture, api, serve.url) as (client, logger):
+            with application(f"app-{capture}", capture, api, f"http://{serve.address}") as (
+                client,
+                logger,
+            ):
                 work(client, logger, f"gpt-{capture}")
 
         def graded():
-            report = serve.report()
+            status, text = serve.get("/v1/report")
+            report = json.loads(text) if status == 200 else {"models": {}}
             return sum(m["labelled"] for m in report["models"].values()) >= 2 * len(on) and report
 
         report = wait_for(graded, "the labels to be counted", timeout=30)
@@ -149,7 +139,7 @@ def test_an_instrumented_client_shows_up_on_the_page_in_every_mode(tmp_path, api
         names = [f"gpt-{capture}" for capture in on]
         assert figures == dict.fromkeys(names, (3, 2, 0.5, 0.75))
         assert (report["events"]["conflicts"], report["events"]["rejected"]) == (0, 0)
-        wait_for(lambda: all(n in http_get(serve.url)[1] for n in names), "the page to show them")
+        wait_for(lambda: all(n in serve.get("/")[1] for n in names), "the page to show them")
 
         wait_for(lambda: serve.log.count(CAPTURE) >= len(off), "the warnings of content capture")
         warned = [c for c in (*off, *on) for line in serve.log.splitlines() if f"app-{c}'" in line]

@@ -124,9 +124,11 @@ class Worker(Server):
         """The sum of the samples with this name and these labels."""
         status, text = self.get("/metrics")
         assert status == 200, text
+        # Parsing is slow, and tests ask many times a second.
+        lines = "".join(line for line in text.splitlines(True) if line.startswith(name))
         return sum(
             sample.value
-            for family in text_string_to_metric_families(text)
+            for family in text_string_to_metric_families(lines)
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )

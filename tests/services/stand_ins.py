@@ -126,11 +126,16 @@ class IdentityProvider(StandIn):
 
 
 class Receiver(StandIn):
-    """Takes any notification."""
+    """Takes any notification or webhook. `posts` has the JSON of each."""
+
+    def __init__(self):
+        super().__init__()
+        self.posts = []
 
     @property
     def notify_url(self):
         return self.url.replace("http", "json")
 
-    def answer(self, *request):
+    def answer(self, path, query, authorization, body):
+        self.posts.append(json.loads(body))
         return 200, {}

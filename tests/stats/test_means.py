@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from monitor.stats.means import Scored, difference, mean, student
+
+
+@pytest.fixture(scope="module")
+def stats():
+    """Imported here, since every process that collects the tests would otherwise pay for it."""
+    from scipy import stats
+
+    return stats
 
 
 def rows(score, cluster=None):
@@ -11,13 +18,13 @@ def rows(score, cluster=None):
 
 
 @pytest.mark.parametrize("chance", [0.975, 0.99, 0.9999])
-def test_the_quantile_is_students_or_a_little_more(chance):
+def test_the_quantile_is_students_or_a_little_more(stats, chance):
     ratios = {n: student(chance, n) / stats.t.ppf(chance, n) for n in (1, 2, 5, 9, 29, 200, 10**6)}
     assert min(ratios.values()) > 1 - 1e-6
     assert max(ratio for n, ratio in ratios.items() if n >= 9) < 1.02
 
 
-def test_on_independent_rows_the_intervals_are_the_t_tests():
+def test_on_independent_rows_the_intervals_are_the_t_tests(stats):
     rng = np.random.default_rng(0)
     one = rng.normal(0, 5, 400)
     other = one + rng.normal(0.2, 2, 400)
