@@ -58,7 +58,7 @@ class Kafka(Server):
         }
 
     def command(self):
-        java = [tool("java"), "-Xmx512m", *SHORT_RUN, "-cp", kafka_classpath()]
+        java = [tool("java"), "-Xmx1g", *SHORT_RUN, "-cp", kafka_classpath()]
         config = self.folder / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not (self.folder / "data").exists():
