@@ -36,10 +36,15 @@ SETTINGS = Settings()
 SIZE, ROUNDS, WORTH = 20_000, 9, 0.03
 
 
-def messages(kind, labels_first=False, tagged=False):
-    """Four fetches of predictions and four of labels, as a broker would send them."""
+def messages(kind, labels_first=False, tagged=False, alike=True):
+    """Four fetches of predictions and four of labels, as a broker would send them.
+
+    Unless they are `alike`, every third prediction has a version.
+    """
     now, requests = time.time(), list(Traffic(kind, SIZE, tagged=tagged).requests())
     predictions = [request.at(now) for request in requests]
+    if not alike:
+        predictions[::3] = [b'{"version":"2",' + value[1:] for value in predictions[::3]]
     labels = [request.label for request in requests if request.label]
     fetches = [
         (role, record_batch(values[part::4]))
@@ -137,6 +142,7 @@ def main():
             "ensembles": messages("ensembles"),
             "LLM": messages("llm"),
             "LLM, with tags": messages("llm", tagged=True),
+            "unlike": messages("ensembles", alike=False),
             "backlog": messages("llm", labels_first=True),
             "Avro": avro_ensembles(),
             "CSV": table(folder),

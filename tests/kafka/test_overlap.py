@@ -1,12 +1,12 @@
 """Batches of several partitions in flight together, with seeded faults between their stages.
 
-All is real from the reader on. Kafka's client is a stand-in, and the store is in memory.
+All is real from the reader on. Kafka's client is a stand-in.
 """
 
 import asyncio
 import json
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 import pytest
@@ -23,6 +23,8 @@ from monitor.kafka.reader import Reader
 from monitor.service.messages import Fetched, Message, Partition, partition_name
 from monitor.service.service import Service, until_one_ends
 from monitor.store import MemoryStore, StoreUnavailable
+from monitor.store.redis_shard import RedisShard
+from tests.store.shards import counting, settings_for
 from tests.support import NOW, Monitor, differences, mixed_traffic
 
 SETTINGS = Settings(worker={"batch_size": 8})
@@ -129,9 +131,9 @@ def deal(events, rng):
     return logs
 
 
-async def work_through(logs, store, chance):
+async def work_through(logs, store, sink, chance):
     metrics, reader = WorkerMetrics(), Reader(SETTINGS, Client(logs, chance))
-    service = Service(SETTINGS, None, store, store, metrics, lambda: NOW)
+    service = Service(SETTINGS, None, sink, store, metrics, lambda: NOW)
     partitions = Partitions(SETTINGS, service, metrics, Opener(SETTINGS, service, metrics, {}))
     ends = {partition_name(partition): len(log) for partition, log in logs.items()}
 
@@ -156,15 +158,19 @@ async def work_through(logs, store, chance):
         await until_one_ends(fetch(), partitions.lanes.watch(), partitions.keep_in_step())
 
 
-@pytest.mark.parametrize(("seed", "faults"), [(0, 0), (1, 0.03), (2, 0.1), (3, 0.1)])
-def test_overlap_and_faults_change_no_count_and_lose_no_escalation(seed, faults, monkeypatch):
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
     monkeypatch.setattr("monitor.service.consumer._RETRY_SECONDS", 0)
     monkeypatch.setattr("monitor.kafka.partitions._CHECK_SECONDS", 0.003)
+
+
+@pytest.mark.parametrize(("seed", "faults"), [(0, 0), (1, 0.03), (2, 0.1), (3, 0.1)])
+def test_overlap_and_faults_change_no_count_and_lose_no_escalation(seed, faults, monkeypatch):
     monkeypatch.setattr("monitor.service.consumer.MOST_WEIGHT", 60 if seed % 2 else 5_000)
     events, chance = mixed_traffic(seed, requests=80), Chance(seed, faults)
     logs, overlapped, alone = deal(events, chance.rng), Monitor(), Monitor().take(*events)
     store = overlapped.store = SlowStore(chance)
-    asyncio.run(work_through(logs, store, chance))
+    asyncio.run(work_through(logs, store, store, chance))
 
     assert differences(overlapped.report(), alone.report()) == []
     assert 1 < store.most_open <= lanes.IN_FLIGHT
@@ -179,6 +185,32 @@ def test_overlap_and_faults_change_no_count_and_lose_no_escalation(seed, faults,
             assert due - {None} <= store.sent_at_commit[position]
     if not faults:
         assert (store.conflicts, max(copies.values())) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_nor_on_shards_of_which_some_find_a_batch_too_heavy(seed, redis_url, monkeypatch):
+    events, chance = mixed_traffic(seed, requests=60), Chance(seed, faults=0.03)
+    commit, ends = RedisShard.commit, defaultdict(set)
+
+    async def failing(shard, change, loaded, position=None):
+        await chance.wait(StoreUnavailable("before the commit"))
+        if (landed := await commit(shard, change, loaded, position)) and position:
+            ends[shard].add((position.partition, position.next))
+        await chance.wait(StoreUnavailable("after the commit"))
+        return landed
+
+    async def run():
+        async with counting(settings_for(redis_url, 3), events) as sharded:
+            with monkeypatch.context() as patch:
+                patch.setattr(RedisShard, "commit", failing)
+                patch.setattr("monitor.service.consumer.MOST_WEIGHT", 30)
+                await work_through(deal(events, chance.rng), sharded.store, sink, chance)
+            return await sharded.report()
+
+    sink, alone = SlowStore(chance), Monitor().take(*events)
+    assert differences(asyncio.run(run()), alone.report()) == []
+    assert {e["event_id"] for e in sink.sent} == {e["event_id"] for e in alone.escalations}
+    assert len(set(map(frozenset, ends.values()))) > 1  # Some took whole what others took in parts.
 
 
 def read(partition, start, count=1, size=1, seek=0):
