@@ -37,7 +37,7 @@ FAST_PATHS = {
         "monitor.join.matching.Matcher.start_records",
         lambda _, ids, entries: range(len(ids)),
     ),
-    "records that are one label": (
+    "records of one label, or unrelated": (
         "monitor.join.matching.Matcher.join_lone_labels",
         lambda _, indices, *rest: indices,
     ),
@@ -45,7 +45,7 @@ FAST_PATHS = {
         "monitor.join.matching.Matcher.join_lone_predictions",
         lambda _, ids, *rest: range(len(ids)),
     ),
-    "records with nothing related": ("monitor.join.relations._surely_unrelated", lambda *_: False),
+    "records with nothing related": ("monitor.join.relations.surely_unrelated", lambda *_: False),
     "plain columns of a table": ("monitor.inputs.files.tables._plain_column", lambda *_: None),
     "CSV without quotes": ("monitor.inputs.files.delimited._plain_cells", lambda *_: None),
     "quiet days counted at once": ("monitor.offline.quiet_days.QuietDays.suit", lambda _: False),

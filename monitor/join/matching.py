@@ -9,7 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from monitor.events import Refusal
-from monitor.join import records
+from monitor.join import records, relations
 from monitor.join.records import (
     BARE,
     KIND,
@@ -27,6 +27,8 @@ from monitor.stats.grid import Floats
 
 #: The most predictions and labels that one id may have.
 MAX_ENTRIES = 500
+#: A record of fewer bytes has room for more.
+_MAY_BE_FULL = MAX_ENTRIES * LABEL_HEAD.itemsize
 
 #: The index of a label that didn't arrive in this batch as a label.
 STORED = -1
@@ -116,19 +118,24 @@ class Matcher:
     def join_lone_labels(
         self, indices: Iterable[int], ids: list[str], predictions: list[bytes], clocks: Floats
     ) -> list[int]:
-        """A fast path for a backlog, in which a record is often just the label of a prediction.
+        """A fast path for a record that is just the prediction's label, or has nothing related.
 
+        The first is usual in a backlog, and the second where several models answer one request.
         Of `indices`, it returns those that are still to be given to `add_prediction`.
         """
         others, deferred, times = [], set(), clocks.tolist()
         loaded, grown = self._loaded, self.records
         for index in indices:
             id, entry = ids[index], predictions[index]
-            label = b"" if id in grown or id in deferred else loaded.get(id, b"")
-            if records.is_lone_label(label) and grades(label, entry):
-                grown[id] = label + entry
-                self._match(id, entry, b"", label, times[index])
-                self._met.append(label)
+            record = grown.get(id) or loaded.get(id, b"")
+            if id in deferred:
+                others.append(index)
+            elif records.is_lone_label(record) and grades(record, entry):
+                grown[id] = record + entry
+                self._match(id, entry, b"", record, times[index])
+                self._met.append(record)
+            elif len(record) < _MAY_BE_FULL and relations.surely_unrelated(entry, record):
+                grown[id] = record + entry
             else:
                 others.append(index)
                 deferred.add(id)
@@ -199,8 +206,7 @@ class Matcher:
         return True
 
     def _append(self, id: str, record: bytes, entry: bytes) -> None:
-        may_be_full = len(record) >= MAX_ENTRIES * LABEL_HEAD.itemsize
-        if may_be_full and len(records.split(record)) >= MAX_ENTRIES:
+        if len(record) >= _MAY_BE_FULL and len(records.split(record)) >= MAX_ENTRIES:
             raise Refusal("limit", f"this id already has {MAX_ENTRIES} predictions and labels")
         self.records[id] = record + entry
 

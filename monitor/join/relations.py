@@ -49,14 +49,17 @@ def related(entry: bytes, other: bytes) -> bool:
 
 def related_entries(entry: bytes, record: bytes) -> list[bytes]:
     """The entries of a record that are related to a new one."""
-    if _surely_unrelated(entry, record):
+    if surely_unrelated(entry, record):
         return []
     return [other for other in split(record) if related(entry, other)]
 
 
-def _surely_unrelated(entry: bytes, record: bytes) -> bool:
+def surely_unrelated(entry: bytes, record: bytes) -> bool:
     """A fast path: a related entry's owner or kind would occur somewhere in the record's bytes."""
-    return max(map(record.find, (entry[OWNER], *RELATED_KINDS[entry[KIND]]))) < 0
+    for kind in RELATED_KINDS[entry[KIND]]:
+        if record.find(kind) >= 0:
+            return False
+    return record.find(entry[OWNER]) < 0
 
 
 def collide(loaded: bytes, theirs: bytes, mine: bytes) -> bool:

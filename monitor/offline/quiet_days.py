@@ -165,7 +165,7 @@ class QuietDays:
 
 
 def _ids(rows: Rows[Any]) -> set[str]:
-    return {event["id"] for event in rows.events}
+    return set(rows.values("id"))
 
 
 def _with_outcomes(piece: Piece) -> list[str]:

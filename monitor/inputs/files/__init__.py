@@ -97,7 +97,7 @@ class Reading(Iterator[Batch]):
         batch.absent = self.absent
         batch.found = {each: n for file in self._files for each, n in file.found().items()}
         self._known.warn_of_order(chunk)
-        self._lookalikes.warn_of(chunk.events)
+        self._lookalikes.warn_of(batch)
         return batch
 
 

@@ -1,6 +1,6 @@
 """A stretch of a file: predictions and labels, still in the order they were written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import not_
@@ -23,7 +23,8 @@ class Row(NamedTuple):
 class Chunk:
     """Parallel lists, of which `stamps` is filled last, by `clock`."""
 
-    events: list[Any] = field(default_factory=list)
+    #: A list, unless a table gave `EventColumns`. Whoever changes events asks for `listed`.
+    events: Sequence[Any] = field(default_factory=list)
     origins: list[FileLine] = field(default_factory=list)
     is_label: list[bool] = field(default_factory=list)
     stamps: list[float] = field(default_factory=list)
@@ -35,9 +36,15 @@ class Chunk:
         stamps, events, origins, labels = columns
         return cls(events, origins, labels, stamps, rejects)
 
+    def listed(self) -> list[Any]:
+        """The events, as a list that may be changed."""
+        if not isinstance(self.events, list):
+            self.events = list(self.events)
+        return self.events
+
     def add(self, events: list[Any], origin: FileLine) -> None:
         """Add the events of one line."""
-        self.events += events
+        self.listed().extend(events)
         self.origins += [origin] * len(events)
         self.is_label += map(is_label, events)
 
@@ -48,7 +55,7 @@ class Chunk:
         return map(Row, self.stamps, self.events, self.origins, self.is_label)
 
     def predictions(self) -> list[Any]:
-        return list(compress(self.events, map(not_, self.is_label)))
+        return list(compress(self.listed(), map(not_, self.is_label)))
 
     def batch(self) -> Batch:
         if not any(self.is_label):

@@ -46,7 +46,7 @@ class DocumentGaps:
             answered = any(lookup(document, path, {}) not in (None, "") for path in self._answers)
             if bool(empty) + answered + bool(self._inline) >= 2:
                 chunk.refuse(chunk.origins.pop(row), gap(empty or self._inline))
-                del chunk.events[row], chunk.is_label[row]
+                del chunk.listed()[row], chunk.is_label[row]
 
     def _paths(self, name: Any) -> list[str]:
         source = self._source

@@ -5,9 +5,8 @@ The two are still counted apart, because they may be meant to differ.
 
 import logging
 import unicodedata
-from itertools import repeat
-from typing import Any
 
+from monitor.events import Batch
 from monitor.inputs.spellings import quoted
 from monitor.streams import Stream
 
@@ -22,9 +21,11 @@ class Lookalikes:
         #: For each field that hasn't had its warning, the first spelling of each name.
         self._first: dict[str, dict[str, str]] = {field: {} for field in Stream._fields}
 
-    def warn_of(self, events: list[Any]) -> None:
+    def warn_of(self, batch: Batch) -> None:
         for field, first in list(self._first.items()):
-            names = set(map(dict.get, events, repeat(field))) if len(first) < _MOST_NAMES else ()
+            if len(first) >= _MOST_NAMES:
+                continue
+            names = {*batch.predictions.values(field), *batch.labels.values(field)}
             for name in sorted(filter(None, names)):
                 plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
                 if first.setdefault(plain, name) != name:

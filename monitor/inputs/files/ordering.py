@@ -22,7 +22,7 @@ def backwards(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         for start in [_append(spill, chunk) for chunk in chunks][::-1]:
             spill.seek(start)
             chunk = pickle.load(spill)
-            for column in (chunk.events, chunk.origins, chunk.is_label):
+            for column in (chunk.listed(), chunk.origins, chunk.is_label):
                 column.reverse()
             yield chunk
 

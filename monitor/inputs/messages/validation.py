@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 from pydantic import ValidationError
@@ -133,20 +134,27 @@ class Validator:
             events[index] = None
         return events
 
-    def from_columns(self, columns: Mapping[str, Sequence[Any]]) -> list[Any] | None:
+    def from_columns(self, columns: Mapping[str, Sequence[Any]]) -> Sequence[Any] | None:
         """A fast path for a table of predictions, which pydantic checks a column at a time.
 
         It gives None if any row doesn't fit, and the usual way then says which and why.
+        Events that have no times, and need no normalising, come as `EventColumns`.
         """
         if CLIENT_NOTE in columns:
             return None  # A bad note would be left out of its column, and the rest would move up.
         names = [name for name in columns if name in Prediction.__annotations__]
         try:
-            events = rows_of(
-                {name: column_checker("predictions", name)(columns[name]) for name in names}
-            )
+            checked = {name: column_checker("predictions", name)(columns[name]) for name in names}
         except ValidationError:
             return None
+        # Times are put in order event by event, so columns would gain nothing.
+        if (
+            not self.rescales
+            and "time" not in checked
+            and all(starmap(_is_normal, checked.items()))
+        ):
+            return EventColumns(checked)
+        events = rows_of(checked)
         return None if self._normalise(events) else events
 
     def _normalise(self, events: Sequence[Any], packs: bool = False) -> dict[int, Refusal]:
