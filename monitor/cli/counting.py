@@ -38,8 +38,7 @@ async def count_files(
         replay = Replay(
             settings, batches.timed, send, escalates=False, observe=observe, watches=watches
         )
-        for batch in batches:
-            await replay.feed(batch)
+        await replay.feed_all(batches)
     misread = await replay.misread(segment)
     warn_of_misread(misread)
     if not replay.counted:

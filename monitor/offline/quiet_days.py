@@ -6,6 +6,9 @@ or repeated, no stream began, and no alert fired or ended.
 
 Counts of events go to the minute, hour and day in which their batch ends. A day is therefore tried
 only if the input goes on until its buckets of minutes and hours have expired.
+
+The signs of misread input take their examples, and a few ids, from the first rows of each batch. So
+a warning may quote another request of the same day.
 """
 
 import math
