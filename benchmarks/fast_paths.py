@@ -19,6 +19,7 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from benchmarks.schema_registry import in_avro
+from benchmarks.speed.named_classes import NamedTraffic
 from benchmarks.speed.traffic import Traffic
 from monitor.config import Settings
 from monitor.inputs import files
@@ -36,12 +37,12 @@ SETTINGS = Settings()
 SIZE, ROUNDS, WORTH = 20_000, 9, 0.03
 
 
-def messages(kind, labels_first=False, tagged=False, alike=True):
+def messages(traffic, labels_first=False, alike=True):
     """Four fetches of predictions and four of labels, as a broker would send them.
 
     Unless they are `alike`, every third prediction has a version.
     """
-    now, requests = time.time(), list(Traffic(kind, SIZE, tagged=tagged).requests())
+    now, requests = time.time(), list(traffic.requests())
     predictions = [request.at(now) for request in requests]
     if not alike:
         predictions[::3] = [b'{"version":"2",' + value[1:] for value in predictions[::3]]
@@ -139,11 +140,12 @@ def main():
     unearned = []
     with tempfile.TemporaryDirectory() as folder:
         kinds = {
-            "ensembles": messages("ensembles"),
-            "LLM": messages("llm"),
-            "LLM, with tags": messages("llm", tagged=True),
-            "unlike": messages("ensembles", alike=False),
-            "backlog": messages("llm", labels_first=True),
+            "ensembles": messages(Traffic("ensembles", SIZE)),
+            "LLM": messages(Traffic("llm", SIZE)),
+            "LLM, with tags": messages(Traffic("llm", SIZE, tagged=True)),
+            "unlike": messages(Traffic("ensembles", SIZE), alike=False),
+            "backlog": messages(Traffic("llm", SIZE), labels_first=True),
+            "new names": messages(NamedTraffic("llm", SIZE // 4, fixed=False)),
             "Avro": avro_ensembles(),
             "CSV": table(folder),
             "free text": free_text(folder),

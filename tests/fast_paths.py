@@ -6,6 +6,7 @@ is worth its code.
 
 from unittest.mock import patch
 
+import numpy as np
 from aiokafka.consumer.fetcher import PartitionRecords
 
 FAST_PATHS = {
@@ -29,6 +30,12 @@ FAST_PATHS = {
     "events with the same fields": ("monitor.scoring.columns._of_like_events", lambda _: None),
     "short answers spelt together": ("monitor.scoring.answers.short_spellings", lambda _: None),
     "short labels spelt together": ("monitor.join.labels.short_spellings", lambda _: None),
+    "packed ensembles shaped together": ("monitor.scoring.vectors.packed_shapes", lambda _: None),
+    "plain class names spelt together": (
+        "monitor.scoring.name_lists._spell_plain",
+        lambda names: (np.empty(names.shape, np.uint32), np.zeros(len(names), bool)),
+    ),
+    "plain keys of a map": ("monitor.scoring.classes.are_plain_and_unlike", lambda _: False),
     "labels without dress": (
         "monitor.join.grading._may_differ_in_dress",
         lambda labels, spelt, answers: spelt > 0,

@@ -14,6 +14,16 @@ from monitor.scoring.answers import all_forms, spelling_hash
 from tests.fast_paths import FAST_PATHS, without
 from tests.support import Monitor, differences, mixed_traffic, stated
 
+OPTIONS = [
+    ["tin", "Lead", "zinc"],
+    ["oak 10", "oak 9", "elm"],
+    ["10", "9", "x"],
+    ["true", "false", "maybe"],
+    ["yes", "true", "no"],
+    ["A", "b", "a"],
+    ["B) copper", "tin.", " tin"],
+]
+
 
 def outcome(batches):
     monitor = Monitor(labels={"trusted": ["outcome", "review"]})
@@ -59,7 +69,17 @@ def test_a_fast_path_changes_no_result(name, tmp_path):
     ]
     spellings = ["yes", "true", 1, "1.0", "No", 0, "b", "(B)", "c"]
     dressed = [stated(f"d{a!r}{b!r}", answer=a, label=b) for a, b in product(spellings, spellings)]
+    quizzes = [
+        {"id": f"q{n}{label!r}", "model": "q", "label": label, **probs}
+        for n, names in enumerate(OPTIONS)
+        for label in (0, "1", names[2])
+        for probs in (
+            {"probs": [0.2, 0.3, 0.5], "classes": names},
+            {"probs": dict(zip(names, [0.2, 0.3, 0.5], strict=True)), "version": "maps"},
+        )
+    ]
     batches = [
+        quizzes,
         alike,
         dressed,
         ensembles,
@@ -71,6 +91,22 @@ def test_a_fast_path_changes_no_result(name, tmp_path):
     expected = [*outcome(batches), asyncio.run(replayed(path))]
     with without(name):
         assert differences([*outcome(batches), asyncio.run(replayed(path))], expected) == []
+
+
+def test_requests_with_their_own_class_names_count_as_they_do_one_by_one():
+    events = [
+        {"id": f"{n} {at}", "model": f"m{n}", "probs": [0.3, 0.45, 0.25], "classes": names}
+        | {"label": name}
+        for n, names in enumerate(OPTIONS)
+        for at, name in enumerate(names)
+    ]
+    report, rejects = outcome([events])
+
+    assert differences(report, outcome([event] for event in events)[0]) == []
+    accuracies = [model["accuracy"] for model in report["models"].values()]
+    # `A` and `a` are one class, which two of the three labels name.
+    assert accuracies == pytest.approx([1 / 3] * 5 + [2 / 3, 1 / 3])
+    assert rejects == []
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from monitor.evaluation.figures import (
 )
 from monitor.routing.policy import LEVELS, PENALTIES
 from monitor.scoring.answers import sort_key, spelling_hash
-from monitor.scoring.scores import MAX_CLASSWISE
+from monitor.scoring.classes import MAX_CLASSWISE
 from monitor.stats import errors, risk
 from monitor.stats.curves import wilson
 from monitor.stats.grid import POSITIVE, Cells, Floats

@@ -8,7 +8,7 @@ from monitor.inbox.review import HeldAnswer
 from monitor.inbox.verdicts import class_count, same_answer
 from monitor.routing.escalations import Escalation
 from monitor.scoring.answers import spelling
-from monitor.scoring.scores import MAX_CLASSWISE
+from monitor.scoring.classes import MAX_CLASSWISE
 
 #: Its `text`, a `hint` to show beside that, and the `verdict` to post.
 Button = dict[str, Any]

@@ -8,10 +8,10 @@ import numpy as np
 from monitor.join import first_rule, records
 from monitor.join.records import UNKNOWN, Entries, Tails, Trait
 from monitor.scoring.answers import SPARE_BITS, YES_AND_NO, Forms, Hashes, Value, forms, hashed
-from monitor.scoring.classes import ClassList, whole_number
+from monitor.scoring.classes import MAX_CLASSWISE, ClassList, whole_number
 from monitor.scoring.dress import is_plain
 from monitor.scoring.notes import read_note
-from monitor.scoring.scores import MAX_CLASSWISE, NO_SLOT
+from monitor.scoring.scores import NO_SLOT
 from monitor.stats.grid import Bools, Ints
 
 

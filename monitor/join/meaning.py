@@ -48,8 +48,9 @@ def meaning(scores: Scores, row: int, label: Given | None, correct: bool | None 
     if (index := int(grades.meant[0])) == UNKNOWN:
         return Meaning(right, None, None, None if label is None else _compared(label), None)
     names = scores.classes_of([row])[0]
-    for rows, _, own in scores.vectors:
-        names = own if row in rows else names
+    for vectors in scores.vectors:
+        for at in np.flatnonzero(vectors.rows == row).tolist():
+            names = vectors.names_at(at)
     return Meaning(right, index, names[index] if names else None, None, None)
 
 

@@ -12,8 +12,7 @@ from monitor.join.labels import as_entries
 from monitor.join.records import PREDICTION_HEAD, UNKNOWN, Entries, Tails, Trait
 from monitor.routing.reasons import Reason
 from monitor.routing.route import Routes
-from monitor.scoring.answers import SPARE_BITS, slots
-from monitor.scoring.classes import class_list
+from monitor.scoring.answers import SPARE_BITS
 from monitor.scoring.notes import read_note
 from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools, Ints
@@ -115,12 +114,11 @@ def with_trust(entries: Entries, scores: Scores, basis: Basis) -> Entries:
 
 def _vectors(scores: Scores) -> Tails:
     tails = records.blanks(scores.size)
-    for rows, probabilities, names in scores.vectors:
+    for rows, probabilities, names, listed in scores.vectors:
         stored = np.empty(len(rows), records.vector_layout(probabilities.shape[1], bool(names)))
         stored["probs"] = probabilities
         if names:
-            stored["names"] = [name.spelling for name in class_list(names).names]
-            stored["slots"] = slots(names)
+            stored["names"], stored["slots"] = names.spellings[listed], names.slots[listed]
         tails[rows] = stored.view(f"V{stored.itemsize}").astype(object)
     return tails
 

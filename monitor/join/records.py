@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from monitor.routing.reasons import Reason
 from monitor.scoring.answers import SPARE_BITS, Value
+from monitor.scoring.classes import MAX_CLASSWISE
 from monitor.scoring.columns import lengths
 from monitor.scoring.notes import read_note
-from monitor.scoring.scores import MAX_CLASSWISE
 from monitor.stats.grid import Bools, Ints
 from monitor.streams import digest
 

@@ -17,9 +17,10 @@ from monitor.misread.signs import Example, Sign, quote, stream_of
 from monitor.prepare import ScoredBatch
 from monitor.routing.reasons import RISKY, Reason
 from monitor.scoring.answers import Given, forms, spelling
+from monitor.scoring.classes import MAX_CLASSWISE
 from monitor.scoring.columns import rows_by
 from monitor.scoring.notes import read_note
-from monitor.scoring.scores import MAX_CLASSWISE, Scores
+from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools, Ints
 from monitor.sums.of_verdicts import SampledVerdicts
 

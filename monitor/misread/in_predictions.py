@@ -1,6 +1,7 @@
 """The signs of misread input that predictions give by themselves."""
 
 import re
+from collections.abc import Callable
 from operator import ne
 
 import numpy as np
@@ -16,6 +17,7 @@ from monitor.misread.signs import Example, Sign, quote
 from monitor.prepare import ScoredBatch
 from monitor.routing.reasons import RISKY, Reason
 from monitor.scoring.classes import spelt_twice
+from monitor.scoring.scores import Vectors
 from monitor.stats.grid import Bools, Floats, Ints
 
 #: Probabilities that were rounded to two places may seem this much out of order.
@@ -84,41 +86,65 @@ def _notice_zeros(book: Notebook, batch: ScoredBatch, counted: Bools) -> None:
 
 def _notice_unordered(book: Notebook, batch: ScoredBatch, counted: Bools) -> None:
     scores = batch.scores
-    for rows, _, names in scores.vectors:
-        rows = rows[counted[rows] & scores.unordered[rows]]
-        if not names or not len(rows) or _numbered(names):
+    for vectors in scores.vectors:
+        rows, _, names, listed = vectors
+        if not names or not (due := counted[rows] & scores.unordered[rows]).any():
             continue
-        if ORDER_GUESSED in scores.events[rows[0]] or not scores.classes_of(rows[:1])[0]:
-            example = Example(taken=_in_order(names))
-            _note_all(book, Sign.UNORDERED, batch.entries.head["model"][rows], example)
+        first = rows[due][:1]
+        if ORDER_GUESSED in scores.events[first[0]] or not scores.classes_of(first)[0]:
+            due &= ~np.array(list(map(_numbered, names.lists)))[listed]
+            _note_lists(book, Sign.UNORDERED, batch, vectors, due, _show_order)
 
 
 def _notice_merged(book: Notebook, batch: ScoredBatch, counted: Bools) -> None:
     """Whoever lists both `a` and `A` may mean two classes, though they are graded as one."""
-    for rows, _, names in batch.scores.vectors:
-        pairs = (
-            [(names[first], names[index]) for index, first in spelt_twice(names)] if names else []
-        )
-        if pair := next((pair for pair in pairs if pair[0].strip() != pair[1].strip()), None):
-            example = Example(given=" and ".join(map(quote, pair)))
-            _note_all(book, Sign.MERGED, batch.entries.head["model"][rows[counted[rows]]], example)
+    for vectors in batch.scores.vectors:
+        rows, _, names, listed = vectors
+        if names and (merged := [at for at in names.spelt_twice if _merged(names.lists[at])]):
+            due = counted[rows] & np.isin(listed, merged)
+            _note_lists(book, Sign.MERGED, batch, vectors, due, _show_merged)
+
+
+def _merged(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The first two names that are spelt alike and differ by more than spaces, if any do."""
+    pairs = ((names[first], names[index]) for index, first in spelt_twice(names))
+    return next((pair for pair in pairs if pair[0].strip() != pair[1].strip()), ())
+
+
+def _show_merged(names: tuple[str, ...]) -> Example:
+    return Example(given=" and ".join(map(quote, _merged(names))))
+
+
+def _note_lists(
+    book: Notebook,
+    sign: Sign,
+    batch: ScoredBatch,
+    vectors: Vectors,
+    due: Bools,
+    show: Callable[[tuple[str, ...]], Example],
+) -> None:
+    """Count some vectors, and show each model's latest list of names among them."""
+    own = due.nonzero()[0]
+    own = own[(-vectors.listed[own]).argsort()]
+    models = batch.entries.head["model"][vectors.rows[own]]
+    book.note(sign, models, lambda at: show(vectors.names_at(own[at]) or ()))
 
 
 def _note_all(book: Notebook, sign: Sign, models: Models, example: Example) -> None:
     book.note(sign, models, lambda _: example)
 
 
-def _in_order(names: tuple[str, ...]) -> str:
+def _show_order(names: tuple[str, ...]) -> Example:
     shown = [f"{index} = {quote(name)}" for index, name in enumerate(names[:_CLASSES_SHOWN])]
-    return ", ".join(shown) + ", …" * (len(names) > _CLASSES_SHOWN)
+    return Example(taken=", ".join(shown) + ", …" * (len(names) > _CLASSES_SHOWN))
 
 
 def _numbered(names: tuple[str, ...]) -> bool:
     """Whether each name holds its own index, as LABEL_0 and LABEL_1 do."""
-    return all(
-        str(index) in (number.lstrip("0") or "0" for number in _NUMBER.findall(name))
-        for index, name in enumerate(names)
-    )
+    for index, name in enumerate(names):
+        if str(index) not in [number.lstrip("0") or "0" for number in _NUMBER.findall(name)]:
+            return False
+    return True
 
 
 def _notice_contradictions(book: Notebook, batch: ScoredBatch, counted: Bools) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from monitor.events import Answer
 from monitor.printed import unwrapped
-from monitor.scoring.classes import class_list, spelt_twice
-from monitor.scoring.scores import MAX_CLASSWISE, Names, Scores, Vectors
+from monitor.scoring.classes import MAX_CLASSWISE, class_list, spelt_twice
+from monitor.scoring.scores import Names, Scores, Vectors
 from monitor.scoring.voting import Teller
 from monitor.stats.grid import Bools, Ints
 
@@ -61,9 +61,9 @@ def class_name(answer: Answer, names: Names) -> Answer:
 def _of_vectors(
     scores: Scores, vectors: Vectors, wanted: Bools
 ) -> Iterator[tuple[int, list[Choice]]]:
-    if not (taken := wanted[vectors.rows]).any():
+    if not len(taken := wanted[vectors.rows].nonzero()[0]):
         return
-    rows, p, names = vectors.rows[taken], vectors.probabilities[taken], vectors.names
+    rows, p = vectors.rows[taken], vectors.probabilities[taken]
     each, size = np.arange(len(rows))[:, None], p.shape[1]
     rank = -p
     rank[each[:, 0], scores.top[rows]] -= _TIE_BREAK
@@ -72,10 +72,10 @@ def _of_vectors(
         best = few[each, np.argsort(rank[each, few], kind="stable")]
     else:
         best = np.argsort(rank, kind="stable")[:, :MAX_RANKED]
-    classes = _classes(names) if names else range(size if size <= MAX_CLASSWISE else 0)
-    for row, indices, shares in zip(
-        rows.tolist(), best.tolist(), p[each, best].tolist(), strict=True
-    ):
+    unnamed = range(size if size <= MAX_CLASSWISE else 0)
+    named = map(vectors.names_at, taken.tolist())
+    columns = rows.tolist(), named, best.tolist(), p[each, best].tolist()
+    for row, names, indices, shares in zip(*columns, strict=True):
         votes = scores.events[row].get("votes")
         cast = len(votes) - votes.count(None) if votes else 0
         ranked = [
@@ -83,7 +83,7 @@ def _of_vectors(
             for index, share in zip(indices, shares, strict=True)
             if share
         ]
-        yield row, _listed(ranked, classes)
+        yield row, _listed(ranked, _classes(names) if names else unnamed)
 
 
 def _of_votes(votes: list[Answer | None], names: Names, teller: Teller) -> list[Choice]:

@@ -149,20 +149,27 @@ def _shortened(text: str) -> str:
     return text[:32] + blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
 
 
-@lru_cache(maxsize=64)
-def slots(names: tuple[str, ...]) -> tuple[int, ...]:
-    """Each name's slot in the sums, whatever order events use.
+def all_slots(lists: NDArray[np.object_]) -> NDArray[np.intp]:
+    """Each name's slot in the sums, whatever order events use. Each row is a list of names.
 
     Buckets are stored in this order: whole numbers first, and then the rest alphabetically.
     """
-    bare = [name.strip().casefold() for name in names]
-    keys = [(len(name) if name.isdigit() else 1 << 16, name) for name in bare]
-    ranked = sorted(range(len(names)), key=keys.__getitem__)
-    return tuple(sorted(range(len(names)), key=ranked.__getitem__))
+    bare = list(map(str.casefold, map(str.strip, lists.ravel().tolist())))
+    keys = [np.fromiter(bare, object, len(bare))]
+    if any(map(str.isdigit, bare)):
+        keys.append(np.array([len(name) if name.isdigit() else 1 << 16 for name in bare]))
+    return np.lexsort([key.reshape(lists.shape) for key in keys]).argsort()
 
 
-def sort_key(name: str) -> tuple[bool, list[str | float]]:
+@lru_cache(maxsize=64)
+def slots(names: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(all_slots(np.array([names], object))[0].tolist())
+
+
+def sort_key(name: str) -> tuple[bool, list[Any]]:
     """The order of classes that came in none: whole numbers first, and LABEL_2 before LABEL_10."""
-    name = name.strip().casefold()
-    parts = enumerate(_DIGITS.split(name))
-    return not name.isdigit(), [float(part) if at % 2 else part for at, part in parts]
+    bare = name.strip().casefold()
+    parts: list[Any] = _DIGITS.split(bare)
+    for at in range(1, len(parts), 2):
+        parts[at] = float(parts[at])
+    return not bare.isdigit(), parts

@@ -16,8 +16,10 @@ from monitor.scoring.answers import (
     spelling,
     spelling_hash,
 )
-from monitor.scoring.dress import undressed
-from monitor.scoring.scores import MAX_CLASSWISE
+from monitor.scoring.dress import are_plain_and_unlike, undressed
+
+#: Figures by class are kept for up to this many classes.
+MAX_CLASSWISE = 100
 
 _BINARY: dict[Value, int] = {"false": 0, "true": 1}
 
@@ -31,13 +33,23 @@ class ClassList:
     def __init__(self, size: int, names: Sequence[Forms] = (), worded: bool = False) -> None:
         self.size, self.names, self.worded = size, tuple(names), worded
         self._by_spelling: dict[int, int] = {}
-        self._by_fingerprint: defaultdict[int, list[int]] = defaultdict(list)
-        self._by_letter: defaultdict[int, list[int]] = defaultdict(list)
         for index, name in enumerate(names):
-            if self._by_spelling.setdefault(name.spelling, index) == index:
-                self._by_fingerprint[name.fingerprint].append(index)
-                self._by_letter[name.letter].append(index)
-        self._by_letter.pop(0, None)
+            self._by_spelling.setdefault(name.spelling, index)
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for index in self._by_spelling.values():
+            found[self.names[index].fingerprint].append(index)
+        return found
+
+    @cached_property
+    def _by_letter(self) -> dict[int, list[int]]:
+        found = defaultdict(list)
+        for index in self._by_spelling.values():
+            if letter := self.names[index].letter:
+                found[letter].append(index)
+        return found
 
     def find(self, answer: Given, by_name_first: bool = False) -> int | None:
         """The index of the class that an answer, a vote or a label means."""
@@ -118,11 +130,13 @@ def class_list(names: tuple[str, ...]) -> ClassList:
 
 
 @lru_cache(maxsize=16)
-def classes_of_map(keys: frozenset[str]) -> tuple[tuple[str, ...], tuple[tuple[str, int], ...]]:
+def classes_of_map(keys: frozenset[str]) -> tuple[tuple[str, ...], dict[str, str]]:
     """The classes of a map in order, and each key's class unless every key is a class's name.
 
     Keys that differ only in dress are one class, which goes by the shortest of them.
     """
+    if are_plain_and_unlike(keys):
+        return tuple(sorted(sorted(keys), key=sort_key)), {}
     spellings = defaultdict(list)
     for key in keys:
         spellings[undressed(key)].append(key)
@@ -130,10 +144,8 @@ def classes_of_map(keys: frozenset[str]) -> tuple[tuple[str, ...], tuple[tuple[s
         min((key.strip() or key for key in alike), key=lambda key: (len(key), key)): alike
         for alike in spellings.values()
     }
-    names = tuple(sorted(named, key=lambda name: (sort_key(name), name)))
-    if keys == set(names):
-        return names, ()
-    return names, tuple((key, index) for index, name in enumerate(names) for key in named[name])
+    names = tuple(sorted(sorted(named), key=sort_key))
+    return names, {} if keys == set(names) else {k: name for name in names for k in named[name]}
 
 
 @lru_cache(maxsize=64)

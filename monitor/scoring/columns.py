@@ -15,6 +15,7 @@ from monitor.stats.grid import Floats, Ints
 
 _NO_ROWS = np.arange(0)
 _Value = TypeVar("_Value", bound=Hashable)
+_Item = TypeVar("_Item")
 
 
 class Columns:
@@ -105,6 +106,11 @@ def run_starts(keys: NDArray[np.integer]) -> Ints:
 
 def _are_equal(keys: NDArray[np.integer]) -> bool:
     return len(keys) < 2 or not np.count_nonzero(keys != keys[0])
+
+
+def pick(values: list[_Item], rows: Ints) -> list[_Item]:
+    """The values at some rows, which are distinct and in order."""
+    return values if len(rows) == len(values) else [values[row] for row in rows.tolist()]
 
 
 def lengths(values: Sequence[Sized] | NDArray[np.object_]) -> Ints:

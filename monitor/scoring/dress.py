@@ -7,6 +7,7 @@ of grading (see docs/storage.md).
 import html
 import re
 import unicodedata
+from collections.abc import Collection
 from decimal import Decimal
 from functools import lru_cache
 from html.entities import html5
@@ -111,6 +112,12 @@ def undressed(text: str) -> str:
 def may_be_dressed(spellings: list[str]) -> set[str]:
     """Those of some spellings that aren't plain, in one scan. None may have a line break."""
     return set(_NEXT_DRESSED.findall("\n".join(spellings) + "\n")) - {""}
+
+
+def are_plain_and_unlike(texts: Collection[str]) -> bool:
+    """A fast path: whether undressing would change only the case of texts, and keep them apart."""
+    folded = set(map(str.casefold, texts))
+    return len(folded) == len(texts) and folded.isdisjoint(_TRUTH) and all(map(is_plain, folded))
 
 
 def choice_letter(text: str) -> str | None:

@@ -13,12 +13,11 @@ from monitor.scoring.answers import (
     forms,
     slots,
     spelling,
-    spelling_hash,
 )
-from monitor.scoring.classes import ClassList, class_list, whole_number
+from monitor.scoring.classes import MAX_CLASSWISE, ClassList, class_list, whole_number
 from monitor.scoring.columns import number_rows
 from monitor.scoring.notes import Note, brief, read_note
-from monitor.scoring.scores import MAX_CLASSWISE, NO_SLOT, Names, Scores
+from monitor.scoring.scores import NO_SLOT, Names, Scores, Vectors
 from monitor.stats.grid import Ints
 
 
@@ -37,15 +36,18 @@ def name_answers(scores: Scores, rows: Ints, answers: list[Any], voted: bool = F
         scores.notes[rows] = b""
 
 
-def name_vectors(scores: Scores, rows: Ints, top: Ints, names: Names) -> None:
+def name_vectors(scores: Scores, vectors: Vectors, top: Ints) -> None:
     """Note answers that are the classes at `top`. They replace any `answer` that was given."""
-    scores.notes[rows] = b""
-    if not names:
-        scores.answers[rows], scores.answer_spelling[rows] = top.astype(object), 0
-        return
-    spellings, notes = _of_vector(names)
-    scores.answers[rows] = np.array(names, dtype=object)[top]
-    scores.answer_spelling[rows], scores.notes[rows] = spellings[top], notes[top]
+    rows, _, names, listed = vectors
+    if names:
+        scores.answers[rows], scores.notes[rows] = (
+            names.names[listed, top],
+            names.notes[listed, top],
+        )
+        scores.answer_spelling[rows] = names.spellings[listed, top]
+    else:
+        scores.answers[rows], scores.notes[rows] = top.astype(object), b""
+        scores.answer_spelling[rows] = 0
 
 
 def gave(scores: Scores, rows: Ints, answer: str) -> Ints:
@@ -105,20 +107,3 @@ def _of_answer(answer: Given, names: Names, voted: bool) -> tuple[bytes, int]:
 @lru_cache(maxsize=64)
 def _listed(names: tuple[str, ...]) -> tuple[int | Forms, ...]:
     return brief(class_list(names).names)
-
-
-@lru_cache(maxsize=16)
-def _of_vector(names: tuple[str, ...]) -> tuple[Any, Any]:
-    """By index of the answer, the hash of its spelling and the prediction's note."""
-    classes = class_list(names)
-    spellings = tuple(name.spelling for name in classes.names)
-    if len(names) > MAX_CLASSWISE:
-        alone = brief(map(classes.alone, range(len(names))))
-        notes = [Note(name, worded=classes.worded).encode() for name in alone]
-    else:
-        listed = _listed(names)
-        # Classes called true and false have the hashes of 1 and 0, which may be others' indices.
-        swapped = any(spelling_hash(n) in spellings[:n] + spellings[n + 1 :] for n in (0, 1))
-        needed = listed != spellings or (classes.worded and swapped)
-        notes = [Note(names=listed, worded=classes.worded).encode() if needed else b""] * len(names)
-    return np.array(spellings, np.uint32), np.fromiter(notes, object, len(names))

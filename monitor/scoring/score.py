@@ -11,16 +11,11 @@ from monitor.config import Settings
 from monitor.events import ORDER_GUESSED, OUTPUT_FIELDS, Prediction, Refusal, Rows
 from monitor.scoring import vectors, voting
 from monitor.scoring.answers import slots
-from monitor.scoring.columns import floats, number_rows
+from monitor.scoring.classes import MAX_CLASSWISE
+from monitor.scoring.columns import floats, number_rows, number_values, pick, rows_by
+from monitor.scoring.name_lists import name_lists
 from monitor.scoring.naming import name_answers, name_vectors
-from monitor.scoring.scores import (
-    MAX_CLASSWISE,
-    MAX_TRACKED_MEMBERS,
-    Members,
-    Names,
-    Scores,
-    Vectors,
-)
+from monitor.scoring.scores import MAX_TRACKED_MEMBERS, Members, Names, Scores, Vectors
 from monitor.stats.ensemble import Signals, ensemble_signals, vote_signals
 from monitor.stats.grid import SLACK, Bools, Floats, Ints
 
@@ -79,9 +74,8 @@ def _score_votes(scores: Scores, rows: list[int], ballots: list[list[Any]]) -> N
         cast, codes = np.array(list(group)), np.array(list(group.values()))
         signals = vote_signals(codes, len(names) if names and listed else 0)
         if names and listed:
-            _note_vector(
-                scores, cast, signals, vectors.Shape(list, voters, len(names), names, True, False)
-            )
+            shares = Vectors(cast, signals.mean, name_lists([names]), np.zeros(len(cast), np.intp))
+            _note_vectors(scores, shares, signals.answer, unordered=True)
         else:
             winners = zip(group, (codes == signals.answer[:, None]).argmax(axis=1), strict=True)
             answers = [scores.events[row]["votes"][i] for row, i in winners]
@@ -93,35 +87,48 @@ def _score_votes(scores: Scores, rows: list[int], ballots: list[list[Any]]) -> N
         _note_members(scores, cast, signals, codes >= 0, member_names, signals.member_confidences)
 
 
-def _score_vectors(scores: Scores, field: str, all_rows: Ints, values: list[Any]) -> None:
-    ensembles = values if field == "members" else [[value] for value in values]
-    groups = _group_by_shape(scores, field, all_rows, ensembles)
-    for (fields, member_names), group in groups.items():
-        shape = vectors.Shape(*fields)
-        try:
-            vectors.check_shape(field, shape)
-        except Refusal as refusal:
-            scores.refuse(all_rows[group], refusal.cause, refusal.detail)
-            continue
+def _score_vectors(scores: Scores, field: str, rows: Ints, values: list[Any]) -> None:
+    requests = values if field == "members" else [[value] for value in values]
+    names = scores.classes_of(rows)
+    if (shapes := vectors.packed_shapes(requests)) is None:
+        shapes, requests, names = _read_each(scores, field, rows, requests, names)
+    for shape, member_names, group in _group_by_shape(scores, field, rows, shapes, names):
         for chunk in _chunks(group, _CHUNK // (shape.members * shape.classes)):
-            p, present = vectors.stack([ensembles[index] for index in chunk], shape)
-            _score_stack(scores, field, all_rows[chunk], p, present, shape, member_names)
+            own = pick(requests, chunk), pick(names, chunk)
+            _score_stack(scores, field, rows[chunk], *own, shape, member_names)
+
+
+def _read_each(
+    scores: Scores, field: str, rows: Ints, requests: list[Any], names: list[Names]
+) -> tuple[list[Any], ...]:
+    """The columns of `vectors.read`. A request that it refuses has no shape."""
+    read: list[tuple[Any, ...]] = []
+    for row, members, own in zip(rows.tolist(), requests, names, strict=True):
+        try:
+            read.append(vectors.read(field, members, own))
+        except Refusal as refusal:
+            scores.refuse([row], refusal.cause, refusal.detail)
+            read.append((None, None, None))
+    return tuple(map(list, zip(*read, strict=True)))
 
 
 def _group_by_shape(
-    scores: Scores, field: str, rows: Ints, ensembles: list[list[Any]]
-) -> dict[tuple[Any, Names], list[int]]:
-    """Group the indices of `ensembles` by their shape and their members' names."""
-    names, numbers = number_rows(
-        scores.classes_of(rows), scores.fields.tuples("member_names", rows)
+    scores: Scores, field: str, rows: Ints, shapes: list[Any], names: list[Names]
+) -> list[tuple[vectors.Shape, Names, Ints]]:
+    """Group indices into `rows` by shape, by members' names and by whether classes have names."""
+    distinct, numbers = number_rows(shapes, names, scores.fields.tuples("member_names", rows))
+    shape_of = {fields: vectors.Shape(*fields) for fields in {d[0] for d in distinct} if fields}
+    keys, key_numbers = number_values(
+        (fields, members, own is None, fields and vectors.misfit(field, shape_of[fields], own))
+        for fields, own, members in distinct
     )
-    groups: defaultdict[tuple[Any, Names], list[int]] = defaultdict(list)
-    for index, (members, number) in enumerate(zip(ensembles, numbers.tolist(), strict=True)):
-        classes, member_names = names[number]
-        try:
-            groups[vectors.shape_of(field, members, classes), member_names].append(index)
-        except Refusal as refusal:
-            scores.refuse([rows[index]], refusal.cause, refusal.detail)
+    groups = []
+    for number, group in rows_by(np.array(key_numbers)[numbers]):
+        fields, member_names, _, misfit = keys[number]
+        if misfit:
+            scores.refuse(rows[group], *misfit)
+        elif fields:
+            groups.append((shape_of[fields], member_names, group))
     return groups
 
 
@@ -129,21 +136,25 @@ def _score_stack(
     scores: Scores,
     field: str,
     rows: Ints,
-    p: Floats,
-    present: Bools,
+    requests: list[Any],
+    names: list[Names],
     shape: vectors.Shape,
     member_names: Names,
 ) -> None:
+    p, present = vectors.stack(requests, names, shape)
     p, faults = vectors.normalise(field, p)
     for index, detail in faults.items():
         scores.refuse([int(rows[index])], "probability", detail)
-    if shape.names and shape.classes <= MAX_CLASSWISE:
-        vectors.add_up_spellings(p, shape.names)
+    distinct, listed = number_rows(names)
+    lists = name_lists([own for (own,) in distinct]) if names[0] else None
+    if lists and shape.classes <= MAX_CLASSWISE:
+        vectors.add_up_spellings(p, lists, listed)
     binary = shape.classes == 2
     cuts = np.array([model.decision_threshold or math.nan for model in scores.models])
     signals = ensemble_signals(p, present, cuts[scores.stream[rows]] if binary else None)
     _note_signals(scores, rows, signals, np.array(shape.classes), ensemble=field == "members")
-    _note_vector(scores, rows, signals, shape)
+    means = Vectors(rows, signals.mean, lists, listed)
+    _note_vectors(scores, means, signals.answer, shape.unordered)
     if field == "members":
         own = p[..., 1] if binary else signals.member_confidences
         _note_members(scores, rows, signals, present, member_names, own)
@@ -161,19 +172,21 @@ def _note_signals(
             scores.signals[name][rows] = getattr(signals, name)
 
 
-def _note_vector(scores: Scores, rows: Ints, signals: Signals, shape: vectors.Shape) -> None:
-    names, top = shape.names, signals.answer
-    scores.classes[rows], scores.top[rows] = shape.classes, top
-    name_vectors(scores, rows, top, names)
+def _note_vectors(scores: Scores, means: Vectors, top: Ints, unordered: bool) -> None:
+    rows, probabilities, names, listed = means
+    scores.classes[rows], scores.top[rows] = probabilities.shape[1], top
+    name_vectors(scores, means, top)
     if names:
-        scores.named[rows], scores.unordered[rows] = True, shape.unordered
-    if shape.classes > MAX_CLASSWISE:
-        scores.long_vectors.append(Vectors(rows, signals.mean, names))
+        scores.named[rows], scores.unordered[rows] = True, unordered
+    if probabilities.shape[1] > MAX_CLASSWISE:
+        scores.long_vectors.append(means)
         return
-    scores.vectors.append(Vectors(rows, signals.mean, names))
-    scores.class_slot[rows] = np.array(slots(names))[top] if names else top
+    scores.vectors.append(means)
+    scores.class_slot[rows] = names.slots[listed, top] if names else top
     if names:
-        scores.class_names.update(dict.fromkeys(scores.stream[rows].tolist(), names))
+        order = listed.argsort()
+        latest = dict(zip(scores.stream[rows[order]].tolist(), listed[order].tolist(), strict=True))
+        scores.class_names.update((stream, names.lists[at]) for stream, at in latest.items())
 
 
 def _note_members(
@@ -193,5 +206,5 @@ def _note_members(
         scores.member_names.update(dict.fromkeys(scores.stream[rows].tolist(), names))
 
 
-def _chunks(items: list[int], size: int) -> Iterator[list[int]]:
+def _chunks(items: Ints, size: int) -> Iterator[Ints]:
     return (items[start : start + size] for start in range(0, len(items), size))

@@ -11,6 +11,7 @@ from msgspec import json
 from monitor.config import Settings
 from monitor.events import Cause, Prediction, Refusal, Rows, time_refusal
 from monitor.scoring.columns import Columns, floats, number_rows
+from monitor.scoring.name_lists import NameLists
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.streams import Stream
 
@@ -23,8 +24,7 @@ SIGNALS = (
     "mutual_information",
 )
 
-#: Figures by class are kept for up to this many classes, and by member for this many members.
-MAX_CLASSWISE = 100
+#: Figures by member are kept for up to this many members.
 MAX_TRACKED_MEMBERS = 32
 
 #: The `class_slot` of an answer that has no figures by class.
@@ -34,11 +34,17 @@ Names = tuple[str, ...] | None
 
 
 class Vectors(NamedTuple):
-    """The mean probabilities of some rows that have the same classes, shaped (rows, classes)."""
+    """The mean probabilities of some rows that have as many classes, shaped (rows, classes)."""
 
     rows: Ints
     probabilities: Floats
-    names: Names
+    #: The distinct lists of class names, if the classes have names, and each row's index there.
+    names: NameLists | None
+    listed: Ints
+
+    def names_at(self, at: int) -> Names:
+        """The class names of `rows[at]`."""
+        return self.names.lists[self.listed[at]] if self.names else None
 
 
 @dataclass(frozen=True)

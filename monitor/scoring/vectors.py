@@ -1,5 +1,6 @@
 """From the shapes that probabilities come in to one array of (requests, members, classes)."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain, starmap
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.events import MAX_CLASSES, Refusal
+from monitor.events import MAX_CLASSES, Cause, Refusal
 from monitor.scoring.answers import forms
-from monitor.scoring.classes import class_list, classes_of_map, spelt_twice
-from monitor.stats.grid import Bools, Floats
+from monitor.scoring.classes import class_list, classes_of_map
+from monitor.scoring.name_lists import NameLists
+from monitor.scoring.scores import Names
+from monitor.stats.grid import Bools, Floats, Ints
 
 #: A vector that sums to within this of 1 is renormalised.
 SUM_TOLERANCE = 0.02
@@ -24,14 +27,12 @@ MAX_PROBABILITIES = 250_000
 class Shape(NamedTuple):
     """Requests of one shape are scored together."""
 
-    form: type  # of each member: list, dict, float for the probability of class 1, or bytes
     members: int
     classes: int
-    names: tuple[str, ...] | None
-    unordered: bool
-    gaps: bool
-    #: For maps, each key and the index of its class, unless every key is a name in `names`.
-    keys: tuple[tuple[str, int], ...] = ()
+    #: Of each member: list, dict, float for the probability of class 1, or bytes if it is `packed`.
+    form: type = bytes
+    gaps: bool = False
+    unordered: bool = False
 
 
 def packed(members: list[Any] | None) -> list[Any] | tuple[int, int, bytes] | None:
@@ -53,16 +54,25 @@ def _packer(classes: int) -> Callable[..., bytes]:
     return Struct(f"{classes}d").pack
 
 
-def shape_of(field: str, members: Sequence[Any], names: tuple[str, ...] | None) -> tuple[Any, ...]:
-    """The fields of a `Shape`, as a plain tuple since this runs for every request."""
+def packed_shapes(requests: list[Any]) -> list[tuple[Any, ...]] | None:
+    """A fast path: the shapes of requests that are all `packed`."""
+    if type(requests[0]) is tuple and len(set(map(type, requests))) == 1:
+        return list(map(itemgetter(0, 1), requests))
+    return None
+
+
+def read(field: str, members: Any, names: Names) -> tuple[tuple[Any, ...], Any, Names]:
+    """A request's `Shape`, its members and its class names. The keys of maps become those names.
+
+    The shape is a plain tuple, since this runs for every request.
+    """
     if type(members) is tuple:
-        return bytes, members[0], members[1], names, False, False
+        return members[:2], members, names
     gaps = None in members
     answered = [member for member in members if member is not None] if gaps else members
     if not answered:
         raise Refusal("probability", "no member answered")
     form, unordered = type(answered[0]), False
-    by_key: tuple[tuple[str, int], ...] = ()
     if form is list:
         classes = len(answered[0])
         for member in answered:
@@ -72,50 +82,58 @@ def shape_of(field: str, members: Sequence[Any], names: tuple[str, ...] | None) 
         keys = frozenset().union(*answered)
         if names is None:
             (names, by_key), unordered = classes_of_map(keys), True
-        elif keys.difference(names):
-            by_key = _classes_by_key(field, keys, names)
+        else:
+            by_key = _classes_by_key(field, keys, names) if keys.difference(names) else {}
+        if by_key:
+            members = [member and _by_class(member, by_key) for member in members]
         classes = len(names)
     else:
         classes = 2
-    return form, len(members), classes, names, unordered, gaps, by_key
+    return (len(members), classes, form, gaps, unordered), members, names
 
 
 @lru_cache(maxsize=16)
-def _classes_by_key(
-    field: str, keys: frozenset[str], names: tuple[str, ...]
-) -> tuple[tuple[str, int], ...]:
-    exact, found = {name: index for index, name in enumerate(names)}, []
-    for key in sorted(keys):
-        index = exact[key] if key in exact else class_list(names).named(key, forms(key))
+def _classes_by_key(field: str, keys: frozenset[str], names: tuple[str, ...]) -> dict[str, str]:
+    found = {key: key for key in keys.intersection(names)}
+    for key in sorted(keys.difference(names)):
+        index = class_list(names).named(key, forms(key))
         if index is None:
             raise Refusal("probability", f"{field} has class {key!r}, which classes lacks")
-        found.append((key, index))
-    return tuple(found)
+        found[key] = names[index]
+    return found
 
 
-def check_shape(field: str, shape: Shape) -> None:
+def _by_class(member: dict[str, float], by_key: dict[str, str]) -> dict[str, float]:
+    added: defaultdict[str, float] = defaultdict(float)
+    for key, probability in member.items():
+        added[by_key[key]] += probability
+    return added
+
+
+def misfit(field: str, shape: Shape, names: Names) -> tuple[Cause, str] | None:
+    """Why requests of this shape and these class names must be refused, if they must."""
     if not shape.classes:
-        raise Refusal("probability", f"{field} is empty")
+        return "probability", f"{field} is empty"
     if shape.classes > MAX_CLASSES or shape.members * shape.classes > MAX_PROBABILITIES:
         limits = f"{MAX_CLASSES:,} classes and {MAX_PROBABILITIES:,} probabilities"
-        raise Refusal("limit", f"{field} is past the limits of {limits}")
-    if shape.names is None:
-        return
-    if len(shape.names) != shape.classes:
-        raise Refusal("schema", f"{len(shape.names)} classes for {shape.classes} probabilities")
-    if len(set(shape.names)) != shape.classes:
-        raise Refusal("schema", "classes holds a name twice")
+        return "limit", f"{field} is past the limits of {limits}"
+    if names is not None and len(names) != shape.classes:
+        return "schema", f"{len(names)} classes for {shape.classes} probabilities"
+    if names is not None and len(set(names)) != shape.classes:
+        return "schema", "classes holds a name twice"
+    return None
 
 
-def stack(requests: Sequence[list[Any]], shape: Shape) -> tuple[Floats, Bools]:
+def stack(requests: Sequence[Any], names: Sequence[Any], shape: Shape) -> tuple[Floats, Bools]:
     """The probabilities, and which members answered. One that didn't is given a uniform vector."""
     k, dimensions = shape.classes, (len(requests), shape.members)
     members: Any = chain.from_iterable(requests)
-    if shape.keys:
-        members = (None if m is None else _by_class(m, shape) for m in members)
-    elif shape.form is dict:
-        names = shape.names or ()
-        members = (None if m is None else [m.get(name, 0.0) for name in names] for m in members)
+    if shape.form is dict:
+        members = (
+            None if member is None else [member.get(name, 0.0) for name in own]
+            for request, own in zip(requests, names, strict=True)
+            for member in request
+        )
     present = np.ones(dimensions, dtype=bool)
     if shape.form is bytes:
         doubles = b"".join(map(itemgetter(2), requests))
@@ -133,18 +151,13 @@ def stack(requests: Sequence[list[Any]], shape: Shape) -> tuple[Floats, Bools]:
     return np.frombuffer(doubles).reshape(*dimensions, k), present
 
 
-def _by_class(member: dict[str, float], shape: Shape) -> list[float]:
-    vector = [0.0] * shape.classes
-    for key, index in shape.keys:
-        vector[index] += member.get(key, 0.0)
-    return vector
-
-
-def add_up_spellings(p: Floats, names: tuple[str, ...]) -> None:
+def add_up_spellings(p: Floats, names: NameLists, listed: Ints) -> None:
     """Give a class that is listed twice all its probability at its first index, in place."""
-    for index, first in spelt_twice(names):
-        p[..., first] += p[..., index]
-        p[..., index] = 0
+    for at, pairs in names.spelt_twice.items():
+        rows = listed == at
+        for index, first in pairs:
+            p[rows, :, first] += p[rows, :, index]
+            p[rows, :, index] = 0
 
 
 def normalise(field: str, p: Floats) -> tuple[Floats, dict[int, str]]:

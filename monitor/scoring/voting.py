@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from monitor.scoring.answers import Given, forms
-from monitor.scoring.classes import class_list
-from monitor.scoring.scores import MAX_CLASSWISE, Names
+from monitor.scoring.classes import MAX_CLASSWISE, class_list
+from monitor.scoring.scores import Names
 
 
 class Teller:

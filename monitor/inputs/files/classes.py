@@ -11,7 +11,7 @@ from monitor.events import ORDER_GUESSED
 from monitor.inputs.files.chunks import Chunk
 from monitor.inputs.files.columns import Positions
 from monitor.inputs.spellings import quoted
-from monitor.scoring.scores import MAX_CLASSWISE
+from monitor.scoring.classes import MAX_CLASSWISE
 
 _DIGITS = re.compile(r"\d+")
 _TRUTHS = ({"yes", "no"}, {"true", "false"})
