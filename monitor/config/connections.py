@@ -168,7 +168,7 @@ class WorkerSettings(SettingsSection):
     where a commit would hold up Redis: at most about 4,000 requests for each shard."""
     evaluate_every: Span = 5
     """How often figures, the routing policy and drift are refreshed. A refresh that would take
-    over 10% of a CPU runs less often."""
+    over 10% of a CPU runs less often, and so may one that would take over 3% during a backlog."""
     stall_timeout: Span = 120
     """How long a partition may make no progress before `/healthz` fails."""
     rebuild: Literal["horizon", "everything"] = "horizon"

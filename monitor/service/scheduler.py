@@ -17,6 +17,9 @@ log = structlog.get_logger()
 
 #: A task that costs more than this share of a CPU runs less often.
 _CPU_SHARE = 0.1
+#: With more than this many messages waiting, evaluation keeps to a smaller share, as far as that
+#: leaves it a period of up to so many seconds. Drift tests cost the same however often they run.
+_BACKLOG, _BACKLOG_SHARE, _BACKLOG_PERIOD = 50_000, 0.03, 30.0
 _PAGE_REFRESH = 30.0
 
 _TASKS: dict[str, Job[[], Publication | None]] = {
@@ -72,10 +75,15 @@ class Scheduler:
         self.note({name: time.monotonic() - began})
         period = max(self._every, cpu / _CPU_SHARE)
         if publication:
+            if self._waiting() > _BACKLOG:
+                period = max(period, min(cpu / _BACKLOG_SHARE, _BACKLOG_PERIOD))
             refresh = max(period, _PAGE_REFRESH)
             paced = replace(publication, period=period, refresh=refresh, took=self._took)
             self._upkeep.adopt(paced, began)
         return began + period
+
+    def _waiting(self) -> float:
+        return sum(each.value for lag in self._metrics.lag.collect() for each in lag.samples)
 
 
 async def _attempt(evaluator: Evaluator, name: str) -> _Attempt:
