@@ -68,8 +68,8 @@ async def evaluate(
     examples of misread input show requests, so the snapshot must not be served to everyone.
 
     The rolling windows of segments and versions are most of the work and of the memory, and only
-    the metrics show them. A `brief` snapshot lacks them. With `export`, they are given to that, one
-    model at a time, and then dropped.
+    the metrics show them. A `brief` snapshot lacks them. With `export`, each model's figures
+    are given to that as they are made, and the snapshot keeps no segment or version at all.
     """
     selection = selection or Selection()
     windows = STANDARD | {selection.name: selection.window}
@@ -86,7 +86,8 @@ async def evaluate(
         view = await _view(store, name, reader, sums, catalog, settings, selection, now, brief)
         if export:
             export(ModelFigures(view, drift.models.get(name, ModelDrift()), settings.calibration))
-        models[name] = _briefly(view) if brief or export else view
+            view = replace(view, segments={}, versions={})
+        models[name] = view.briefly() if brief else view
 
     async def deployment(since: float, until: float = math.inf, stream: int = DEPLOYMENT) -> Sums:
         buckets = cover(since, until, now, settings.retention).of(stream)
@@ -208,13 +209,6 @@ async def _view(
     return ModelView(
         name, chosen.since, chosen.until, whole, segments, versions, regressions, answered
     )
-
-
-def _briefly(view: ModelView) -> ModelView:
-    def cut(scopes: dict[str, ScopeView]) -> dict[str, ScopeView]:
-        return {name: replace(scope, windows={}) for name, scope in scopes.items()}
-
-    return replace(view, segments=cut(view.segments), versions=cut(view.versions))
 
 
 async def _queues(store: Store, settings: Settings, now: float) -> dict[str, QueueView]:

@@ -1,7 +1,7 @@
 """Everything that the metrics and the reports show, at one moment."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from monitor.config import Settings
@@ -69,9 +69,17 @@ class ModelView:
     #: What was answered under each of its promises.
     promised: dict[PromiseScope, Answered]
 
+    def briefly(self) -> "ModelView":
+        """Without the rolling windows of its segments and versions."""
+
+        def cut(scopes: dict[str, ScopeView]) -> dict[str, ScopeView]:
+            return {name: replace(scope, windows={}) for name, scope in scopes.items()}
+
+        return replace(self, segments=cut(self.segments), versions=cut(self.versions))
+
 
 class ModelFigures(NamedTuple):
-    """All that the metrics of one model's windows are read from."""
+    """What the metrics of one model's scopes and windows are read from."""
 
     view: ModelView
     drift: ModelDrift

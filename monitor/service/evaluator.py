@@ -12,9 +12,8 @@ from typing import Concatenate, ParamSpec, Protocol, TypeVar
 from monitor.config import Settings
 from monitor.drift import watcher
 from monitor.evaluation.evaluator import evaluate, learn_policy
-from monitor.outputs.prometheus import Exposition
 from monitor.service.misread_log import MisreadLog
-from monitor.service.publication import PackedPolicy, Publication
+from monitor.service.publication import Draft, PackedPolicy, Publication
 from monitor.store import Store
 
 P = ParamSpec("P")
@@ -80,7 +79,7 @@ class Evaluator:
         await watcher.advance(await self.store(), self.settings, self._clock(), self._announce)
 
     async def evaluate(self) -> Publication:
-        store, metrics = await self.store(), Exposition()
-        snapshot = await evaluate(store, self.settings, self._clock(), export=metrics.add)
+        store, draft = await self.store(), Draft()
+        snapshot = await evaluate(store, self.settings, self._clock(), export=draft.add)
         await self._misread_log.tell(store, snapshot)
-        return await self.aside(lambda: Publication.of(snapshot, metrics.finish(snapshot)))
+        return await self.aside(lambda: draft.finish(snapshot))

@@ -17,7 +17,8 @@ import numpy as np
 
 from monitor.config import Settings
 from monitor.config.drift import DriftSettings
-from monitor.evaluation.snapshot import ModelView, Snapshot
+from monitor.evaluation.snapshot import ModelFigures, ModelView, Snapshot
+from monitor.outputs.prometheus import Exposition
 from monitor.routing.holds import HoldRules
 from monitor.routing.policy import Policy, ReviewQueue
 from monitor.routing.promises import Promise
@@ -112,18 +113,6 @@ class Publication(msgspec.Struct, frozen=True):
     #: The seconds that each periodic task last took.
     took: dict[str, float] = {}
 
-    @classmethod
-    def of(cls, snapshot: Snapshot, metrics: list[bytes]) -> Self:
-        views = snapshot.models.values()
-        return cls(
-            uuid4().hex,
-            PackedPolicy.of(snapshot.policy),
-            metrics,
-            streams=[stream for view in views for stream in view.whole.streams],
-            models=list(map(_pack, views)),
-            plain={name: _pack(getattr(snapshot, name)) for name in _PLAIN},
-        )
-
     @property
     def stale_after(self) -> float:
         return max(STALE_SECONDS, _STALE_PERIODS * self.period)
@@ -135,6 +124,28 @@ class Publication(msgspec.Struct, frozen=True):
             policy=self.policy.unpack(settings),
             models={view.name: view for view in views},
             **{name: _unpack(self.plain[name], kind) for name, kind in _PLAIN.items()},
+        )
+
+
+class Draft:
+    """Packs a publication one model at a time, so that the figures are never all in memory."""
+
+    def __init__(self) -> None:
+        self._metrics = Exposition()
+        self._models: list[bytes] = []
+
+    def add(self, model: ModelFigures) -> None:
+        self._metrics.add(model)
+        self._models.append(_pack(model.view.briefly()))
+
+    def finish(self, snapshot: Snapshot) -> Publication:
+        return Publication(
+            uuid4().hex,
+            PackedPolicy.of(snapshot.policy),
+            self._metrics.finish(snapshot),
+            streams=[stream for view in snapshot.models.values() for stream in view.whole.streams],
+            models=self._models,
+            plain={name: _pack(getattr(snapshot, name)) for name in _PLAIN},
         )
 
 

@@ -7,14 +7,14 @@ from monitor.evaluation.figures import Answered, Figures, Member, PenaltyRow, Re
 from monitor.evaluation.snapshot import QueueView, ScopeView, ShownHold, Snapshot
 from monitor.events import time_of
 from monitor.outputs.prometheus import subjects
-from monitor.outputs.prometheus.families import Group, Metric
+from monitor.outputs.prometheus.families import Group, Metric, ModelGroup
 from monitor.outputs.prometheus.subjects import ConfidenceBin, Expectation
 from monitor.routing.promises import Promise
 
 _SCOPE = ("model", "segment", "version")
 
 # fmt: off
-ANSWERED = Group[Answered](
+ANSWERED = ModelGroup[Answered](
     "Automatic answers",
     "The error rate and its interval are left out while fewer than `calibration.min_labels` of a "
     "window's answered requests have a label.",
@@ -31,7 +31,7 @@ ANSWERED = Group[Answered](
            lambda a: a.error_interval and a.error_interval[1]),
 ])
 
-TRAFFIC = Group[Figures](
+TRAFFIC = ModelGroup[Figures](
     "Traffic and uncertainty", "These need no labels.", (*_SCOPE, "window"), subjects.windows, [
     Metric("monitor_predictions", "Predictions made in the window.",
            lambda f: f.predictions),
@@ -70,7 +70,7 @@ TRAFFIC = Group[Figures](
            lambda f: f.decisions.normalized_regret),
 ])
 
-LABELLED = Group[Figures](
+LABELLED = ModelGroup[Figures](
     "Accuracy, calibration and risk",
     "Left out while a window has fewer than `calibration.min_labels` labels.",
     (*_SCOPE, "window"), subjects.labelled_windows, [
@@ -109,7 +109,7 @@ LABELLED = Group[Figures](
            lambda f: f.positives.expected if f.positives else None),
 ])
 
-EXPECTATIONS = Group[Expectation](
+EXPECTATIONS = ModelGroup[Expectation](
     "Against the baseline",
     "Present once the calibration baseline is complete. Truthful drift also needs "
     "`calibration.min_labels` labels.",
@@ -165,14 +165,14 @@ BASELINES = Group[BaselineStatus](
            lambda b: b.relearnt),
 ])
 
-SCOPES = Group[ScopeView](
+SCOPES = ModelGroup[ScopeView](
     "Activity", "A scope that is idle for `limits.retire_after` loses all its series.",
     _SCOPE, subjects.scopes, [
     Metric("monitor_last_seen_timestamp_seconds", "When a prediction last came, to the minute.",
            lambda s: s.seen.last),
 ])
 
-MODELS = Group[Figures](
+MODELS = ModelGroup[Figures](
     "Overflow and other labels", "", ("model", "window"), subjects.model_windows, [
     Metric("monitor_overflow_predictions", "Predictions whose segment or version was past a cap.",
            lambda f: f.folded),
@@ -193,7 +193,7 @@ MISREAD = Group[float](
            lambda share: share),
 ])
 
-MEMBERS = Group[Member](
+MEMBERS = ModelGroup[Member](
     "Ensemble members", "A member without a name goes by its position, from 0.",
     ("model", "window", "member"), subjects.members, [
     Metric("monitor_member_requests", "Requests that the member was asked.",
@@ -208,7 +208,7 @@ MEMBERS = Group[Member](
            lambda m: m.score_deviation),
 ])
 
-REVIEWS = Group[Reviews](
+REVIEWS = ModelGroup[Reviews](
     "Reviews", 'By the reason for the escalation; `reason="any"` has all that were held back.',
     ("model", "window", "reason"), subjects.reviews, [
     Metric("monitor_reviewed", "Escalated requests that have a review label.",
@@ -263,7 +263,7 @@ THRESHOLDS = Group[float](
            lambda least: least),
 ])
 
-BINS = Group[ConfidenceBin](
+BINS = ModelGroup[ConfidenceBin](
     "Reliability diagram",
     f"For the `{subjects.DETAIL_WINDOW}` window only. `bin` is the upper edge of one of "
     "`calibration.bins` fixed bins. Empty bins are left out.",
@@ -280,7 +280,7 @@ BINS = Group[ConfidenceBin](
            lambda b: b.baseline),
 ])
 
-PENALTIES = Group[PenaltyRow](
+PENALTIES = ModelGroup[PenaltyRow](
     "Choosing λ",
     f"For the `{subjects.DETAIL_WINDOW}` window only: what routing would have done had λ been "
     "`penalty` for every request.",

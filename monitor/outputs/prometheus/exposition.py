@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from monitor.evaluation.snapshot import ModelFigures, Snapshot
 from monitor.outputs.prometheus.catalogue import GROUPS
+from monitor.outputs.prometheus.families import ModelGroup
 
 #: The text is kept in compressed pieces of about this many bytes. In all it may reach 100 MB.
 _PIECE = 1 << 16
@@ -22,11 +23,11 @@ class Exposition:
         self._rest: dict[str, bytes] = {}
 
     def add(self, model: ModelFigures) -> None:
-        self._write(model, windowed=True)
+        self._write(model, by_model=True)
 
     def finish(self, snapshot: Snapshot) -> list[bytes]:
-        """Add what belongs to no window. Returns the text in pieces, each compressed with zlib."""
-        self._write(snapshot, windowed=False)
+        """Add the rest of the series. Returns the text in pieces, each compressed with zlib."""
+        self._write(snapshot, by_model=False)
         pieces, rest = [], b""
         for name in (metric.name for group in GROUPS for metric in group.metrics):
             if rest and (self._pieces[name] or len(rest) >= _PIECE):
@@ -36,8 +37,8 @@ class Exposition:
             rest += self._rest.get(name, b"")
         return [*pieces, zlib.compress(rest, 1)]
 
-    def _write(self, source: ModelFigures | Snapshot, windowed: bool) -> None:
-        for group in (group for group in GROUPS if group.windowed == windowed):
+    def _write(self, source: ModelFigures | Snapshot, by_model: bool) -> None:
+        for group in (group for group in GROUPS if isinstance(group, ModelGroup) == by_model):
             for metric, lines in group.series(source):
                 name = metric.name
                 text = self._rest[name] if name in self._rest else metric.heading.encode()

@@ -62,13 +62,9 @@ class Group(Generic[T]):
     title: str
     note: str
     labels: tuple[str, ...]
-    #: It is given a `ModelFigures` if the group is `windowed`, and otherwise the `Snapshot`.
+    #: It is given the `Snapshot`, which may have no segments or versions (see `evaluate`).
     subjects: Callable[[Any], Subjects[T]]
     metrics: Sequence[Metric[T]]
-
-    @property
-    def windowed(self) -> bool:
-        return "window" in self.labels
 
     def series(self, source: ModelFigures | Snapshot) -> Iterator[tuple[Metric[T], str]]:
         """Each metric that has any series, with their lines.
@@ -83,6 +79,10 @@ class Group(Generic[T]):
         for metric in self.metrics:
             if lines := "".join(metric.lines(subjects)):
                 yield metric, lines
+
+
+class ModelGroup(Group[T]):
+    """A group whose `subjects` is given each model's `ModelFigures` in turn."""
 
 
 def _label(name: str | None, value: str) -> str:

@@ -58,9 +58,8 @@ def holds(snapshot: Snapshot) -> Subjects[list[ShownHold]]:
     return [((model,), [h for h in snapshot.holds if h.model == model]) for model in models]
 
 
-def scopes(snapshot: Snapshot) -> Subjects[ScopeView]:
-    for view in snapshot.models.values():
-        yield from _scopes(view)
+def scopes(model: ModelFigures) -> Subjects[ScopeView]:
+    return _scopes(model.view)
 
 
 def windows(model: ModelFigures) -> Subjects[Figures]:
