@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli import app
+from tests.support import differences
 
 N = 400
 PAIR = "--candidate", "new", "--against", "old"
@@ -176,7 +177,7 @@ def test_a_corrected_label_counts_once(found):
         pd.DataFrame({"id": range(N), "correct": correct, "source": source})
         for correct, source in ((~RIGHT, "outcome"), (RIGHT, "review"))
     ]
-    assert found([first, *labels])["overall"] == found([model("m")])["overall"]
+    assert differences(found([first, *labels])["overall"], found([model("m")])["overall"]) == []
 
 
 def test_versions_can_be_the_two_candidates(run, found):
