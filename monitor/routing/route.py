@@ -57,8 +57,8 @@ class Levels:
         return self._passed(thresholds.reshape(-1, len(PENALTIES)))
 
     def _passed(self, thresholds: Floats) -> Ints:
-        stated, own = self.scores.confidence, thresholds[self.scores.stream]
-        passed = (stated[:, None] >= own - SLACK).sum(axis=1)
+        own = (thresholds - SLACK).T.take(self.scores.stream, axis=1)
+        passed = (self.scores.confidence >= own).sum(axis=0)
         return np.where(self.reasons & _WHATEVER_THE_PENALTY, 0, passed)
 
 

@@ -38,7 +38,8 @@ class Signals:
 
 def entropy(p: Floats) -> Floats:
     """H(p) along the last axis, in nats."""
-    h: Floats = 0.0 - np.einsum("...k,...k->...", p, np.log(np.maximum(p, 1e-300)))
+    positive = np.maximum(p, 1e-300)
+    h: Floats = 0.0 - np.einsum("...k,...k->...", p, np.log(positive, out=positive))
     return h
 
 

@@ -53,13 +53,16 @@ class Tally:
     ) -> None:
         """Add `values`, or else 1, to the slots `at` of a table, for the requests in `rows`.
 
-        `values` and `at` have an item for each of those requests, or one for all. If `at` has a
-        row of items, then so do any `values`.
+        `values` has an item for each of those requests. So has `at`, or else one for all. If `at`
+        has a row of items, then so do any `values`.
         """
-        groups = self._group_keys[rows]
-        if not len(groups):
-            return
         weights, first = self._signs[rows], table.number << SLOT_BITS
+        if not len(weights):
+            return
+        if len(weights) >= _MANY and len(self._groups) == 1 and np.shape(at)[:1] in ((), (1,)):
+            self._terms.append(_totals(weights, values, np.ravel(at + first)))
+            return
+        groups = self._group_keys[rows]
         if isinstance(at, np.ndarray) and at.ndim == 2:
             groups, weights = groups[:, None], weights[:, None].repeat(at.shape[1], axis=1)
         if values is not None:
@@ -93,6 +96,13 @@ class Tally:
         ends = keys.searchsorted(np.arange(1, len(self._groups) + 1) << _KEY_BITS) * ROW.itemsize
         periods = list(zip(self._groups, ends.tolist(), strict=True))
         return Packed(pack_rows(keys & (1 << _KEY_BITS) - 1, sums[used]), periods)
+
+
+def _totals(weights: Floats, values: ArrayLike | None, keys: Ints) -> tuple[Ints, Floats]:
+    """The terms for requests that all add to the same keys."""
+    if values is None:
+        return keys, np.full(len(keys), weights.sum())
+    return keys, np.einsum("n,n...->...", weights, np.asarray(values, np.float64))
 
 
 class Packed(NamedTuple):
