@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -37,13 +37,14 @@ def choices(scores: Scores, rows: Ints) -> list[list[Choice]]:
     wanted = np.zeros(scores.size, dtype=bool)
     wanted[rows] = True
     found: dict[int, list[Choice]] = {}
+    ballots = scores.fields["votes"]
     for vectors in scores.vectors + scores.long_vectors:
-        found.update(_of_vectors(scores, vectors, wanted))
+        found.update(_of_vectors(scores, vectors, wanted, ballots))
     others, teller = [row for row in rows.tolist() if row not in found], None
     for row, names in zip(others, scores.classes_of(others), strict=True):
-        if scores.events[row].get("votes"):
+        if ballots[row]:
             teller = teller or Teller()
-            found[row] = _of_votes(scores.events[row]["votes"], names, teller)
+            found[row] = _of_votes(ballots[row], names, teller)
         else:
             found[row] = _of_answer(scores.answers[row], float(scores.confidence[row]), names)
     return [found[row] for row in rows.tolist()]
@@ -59,7 +60,7 @@ def class_name(answer: Answer, names: Names) -> Answer:
 
 
 def _of_vectors(
-    scores: Scores, vectors: Vectors, wanted: Bools
+    scores: Scores, vectors: Vectors, wanted: Bools, ballots: list[Any]
 ) -> Iterator[tuple[int, list[Choice]]]:
     if not len(taken := wanted[vectors.rows].nonzero()[0]):
         return
@@ -76,7 +77,7 @@ def _of_vectors(
     named = map(vectors.names_at, taken.tolist())
     columns = rows.tolist(), named, best.tolist(), p[each, best].tolist()
     for row, names, indices, shares in zip(*columns, strict=True):
-        votes = scores.events[row].get("votes")
+        votes = ballots[row]
         cast = len(votes) - votes.count(None) if votes else 0
         ranked = [
             _ranked(names[index] if names else index, share, cast)

@@ -63,7 +63,7 @@ def escalations(scores: Scores, routes: Routes, reasons: Ints, rows: Ints) -> li
     codes = np.column_stack(
         [rows, scores.stream[rows], reasons[rows], action(reasons[rows]), routes.diagnosis[rows]]
     )
-    events = []
+    events, contexts = [], scores.fields["context"]
     for (row, index, why, what, diagnosis), time, message, values, offered in zip(
         codes.tolist(),
         scores.time[rows].tolist(),
@@ -90,7 +90,7 @@ def escalations(scores: Scores, routes: Routes, reasons: Ints, rows: Ints) -> li
                 "choices": offered,
                 **figures,
                 "diagnosis": DIAGNOSES[diagnosis] if diagnosis >= 0 else None,
-                "context": scores.events[row].get("context"),
+                "context": contexts[row],
             }
         )
     return events

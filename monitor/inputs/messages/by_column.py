@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 import msgspec
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from monitor.events import MAX_MESSAGE_BYTES, Label, Prediction, Role
 from monitor.scoring.vectors import packed
@@ -53,7 +53,9 @@ def column_checker(role: Role, name: str) -> Callable[[Sequence[Any]], list[Any]
     kind: Any = schema.__annotations__[name]
     if name in schema.__required_keys__:
         (kind,) = get_args(kind)
-    return TypeAdapter(list[kind]).validator.validate_python
+    # Ids seldom repeat, so pydantic would look for each in its cache of strings in vain.
+    config = ConfigDict(cache_strings=name != "id")
+    return TypeAdapter(list[kind], config=config).validator.validate_python
 
 
 def _parsed(values: Sequence[Any], keys: tuple[str, ...]) -> dict[str, list[Any]]:
