@@ -51,6 +51,18 @@ def test_pairs_count_as_they_do_one_by_one(labels_first, models):
     assert rejects == expected_rejects
 
 
+def test_a_large_batch_of_one_stream_counts_as_small_ones_do():
+    events = [
+        {"id": n, "model": "e", "members": [[n / 300, 1 - n / 300], [0.3, 0.7], [0.6, 0.4]]}
+        | {"label": n % 2}
+        for n in range(300)
+    ]
+    events += events[:20]
+    small = (events[start : start + 80] for start in range(0, len(events), 80))
+
+    assert differences(outcome([events])[0], outcome(small)[0]) == []
+
+
 async def replayed(path):
     replay = Replay(Settings(), timed=False)
     for batch in files.read([path], replay.settings.inputs):

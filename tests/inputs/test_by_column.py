@@ -56,6 +56,7 @@ AWKWARD = [
     *("[]", "[[]]", "{}", "[0, 1]", "[[0, 1]]", "[[true, 0.5]]", "[[0.5], [0.5, 0.5]]", "[1,]"),
     *("[[0.5], null]", '[{"a": 1}]', f"[[{'9' * 30}, 1]]", json.dumps([[1]] * 1_001)),
     *('{"hold": 1}', "[" * 150 + "]" * 150, "[" * 250 + "]" * 250, "[" * 5_000 + "]" * 5_000),
+    *('{"a": " b"}', '{"a": "True"}', '{"a": ""}', '{"a": {"b": "c"}}'),
     *('1, "id": "again"', '1, "\\u0069d": "escaped"', '1, "other": 2', "1} {"),
 ]
 
@@ -94,7 +95,7 @@ def test_any_value_of_any_field_is_read_as_usual(role, name):
             assert list(map(spelt, first.events)) == list(map(spelt, expected.events)), value[:50]
 
 
-@pytest.mark.parametrize("name", ["time", "members", "label", "context", "tags_dropped"])
+@pytest.mark.parametrize("name", ["time", "members", "label", "context", "tags", "tags_dropped"])
 def test_plain_messages_stay_in_columns(name):
     values = [message("predictions", name, USUAL["predictions"][name])] * SIZE
     rows, _ = decoded("predictions", values, fast=True)

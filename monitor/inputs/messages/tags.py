@@ -25,14 +25,14 @@ def packed_tags(tags: Any) -> Any:
 
 def read_packed_tags(events: Sequence[dict[str, Any]]) -> None:
     """As `read_tags`, for events whose tags are all packed. They stay so if they are plain text."""
-    if not _are_plain([event["tags"] for event in events]):
+    if not are_plain([event["tags"] for event in events]):
         for event in events:
             event["tags"] = json.decode(event["tags"])
             read_tags(event)
 
 
-def _are_plain(packed: list[bytes]) -> bool:
-    """Whether there is nothing in them that reading might change."""
+def are_plain(packed: list[bytes]) -> bool:
+    """Whether there is nothing in some packed tags that reading might change."""
     joined = b"".join(packed)
     if b"\\" in joined or max(map(len, packed)) > MAX_NAME_LENGTH:
         return False

@@ -28,7 +28,7 @@ from monitor.inputs import spellings
 from monitor.inputs.formats.shapes import other_format
 from monitor.inputs.messages.by_column import checked_columns, column_checker
 from monitor.inputs.messages.respelling import respelt
-from monitor.inputs.messages.tags import packed_tags, read_packed_tags, read_tags
+from monitor.inputs.messages.tags import are_plain, packed_tags, read_packed_tags, read_tags
 from monitor.inputs.replies import ReplyReader
 from monitor.inputs.spellings import LAST_SECOND, Times
 from monitor.printed import unwrapped
@@ -120,13 +120,15 @@ class Validator:
         if columns is None or _SUBSTANCE[role].isdisjoint(columns):
             return None
         unfinished = {name for name, column in columns.items() if not _is_normal(name, column)}
+        if "tags" in columns:
+            tags = columns["tags"] = list(map(packed_tags, columns["tags"]))
+            if set(map(type, tags)) == {bytes} and are_plain(tags):
+                unfinished.remove("tags")
         if not unfinished:
             return EventColumns(columns)
         if unfinished == {"time"} and set(map(type, columns["time"])) <= {str, int}:
             with suppress(Refusal):
                 return EventColumns(columns | {"time": list(map(self._time, columns["time"]))})
-        if "tags" in columns:
-            columns["tags"] = list(map(packed_tags, columns["tags"]))
         events: list[Any] = rows_of(columns)
         if "text" in columns:
             events = [None if _is_empty(event, role) else event for event in events]
