@@ -35,6 +35,10 @@ Send = Callable[[list[Escalation], list[Reject]], Awaitable[None]]
 class TooHeavy(Exception):
     """A commit would have had a greater `Receipt.weight` than was allowed."""
 
+    def __init__(self, weight: int) -> None:
+        super().__init__(f"its weight is {weight}")
+        self.weight = weight
+
 
 class ReviewIntake(Protocol):
     """The inbox, as the processor sees it."""
@@ -97,8 +101,8 @@ class Receipt:
     counted: CountedRows
     #: How often it was stepped again because another batch had written the same requests.
     retries: int
-    #: The work of its longest commit, in requests.
-    weight: float
+    #: The work of its longest commit, as the requests and buckets that it touched.
+    weight: int
 
     def __add__(self, other: "Receipt") -> "Receipt":
         return replace(
@@ -173,7 +177,7 @@ class Processor:
             reasons = by_client.reviewed_anyway(reasons, scored.routes, scored.client_held)
             stepped = step(scored, loaded, reasons)
             if (weight := _weight(ids, stepped.change)) > most_weight:
-                raise TooHeavy
+                raise TooHeavy(weight)
             events = []
             if self._escalates and not past:
                 events = escalations(scored.scores, scored.routes, reasons, stepped.escalated)
@@ -196,12 +200,9 @@ class Processor:
             retries += 1
 
 
-def _weight(ids: list[str], change: Change) -> float:
-    """Redis takes about half as long again for a bucket as for a record.
-
-    A request counts even if its record stays as it was, since it has been loaded.
-    """
-    return len(ids) + 1.5 * (len(change.sums) + len(change.marks))
+def _weight(ids: list[str], change: Change) -> int:
+    """A request counts even if its record stays as it was, since it has been loaded."""
+    return len(ids) + len(change.sums) + len(change.marks)
 
 
 async def _load(

@@ -25,6 +25,8 @@ class BatchSizes:
         """The most messages for its next batch. Any thread may ask."""
         return min(self._learnt.get(partition, _FIRST), self._largest)
 
-    def learn(self, partition: Partition, messages: int, weight: float) -> None:
-        if messages:
-            self._learnt[partition] = max(1, int(messages * _USUAL_WEIGHT / max(weight, 1)))
+    def learn(self, partition: Partition, messages: int, weight: int) -> None:
+        size = max(1, int(messages * _USUAL_WEIGHT / max(weight, 1)))
+        # A light batch, such as the end of a fetch, is no reason to make the next one smaller.
+        if weight > _USUAL_WEIGHT or size > self.of(partition):
+            self._learnt[partition] = size

@@ -53,6 +53,10 @@ class _Job:
     sizes: BatchSizes | None
     codecs: Codecs | None = None
 
+    def learn(self, part: range, weight: int) -> None:
+        if self.sizes:
+            self.sizes.learn(self.fetched.partition, len(part), weight)
+
     def position(self, part: range) -> Position:
         partition, start, end, messages = self.fetched
         return Position(
@@ -138,7 +142,8 @@ class Consumer:
             return
         except (Fatal, OffsetMoved, _Unwanted):
             raise
-        except TooHeavy:
+        except TooHeavy as heavy:
+            job.learn(part, heavy.weight)
             failure = None
         except Exception as error:
             if not part:
@@ -187,8 +192,7 @@ class Consumer:
         receipt = await self._patiently(
             job, lambda: process(batch, self._clock(), position, job.send, job.past, most)
         )
-        if job.sizes:
-            job.sizes.learn(job.fetched.partition, len(part), receipt.weight)
+        job.learn(part, receipt.weight)
         self._health.progressed(job.fetched.partition)
         metrics = self._metrics
         metrics.messages.labels(job.role).inc(len(part))

@@ -41,12 +41,21 @@ def count(events, batch_size):
 
     asyncio.run(run())
     assert sum(store.requests) == len(events)
+    store.next_size = sizes.of(PARTITION)
     return store
 
 
 @pytest.mark.parametrize(("batch_size", "largest"), [(50_000, range(3_500, 4_001)), (900, [900])])
 def test_batches_grow_as_far_as_a_short_commit_and_the_setting_allow(batch_size, largest):
     assert max(count([stated(n) for n in range(5_000)], batch_size).requests) in largest
+
+
+def test_only_a_heavy_batch_makes_the_next_one_smaller():
+    sizes, found = BatchSizes(10_000), []
+    for messages, weight in [(500, 1_000), (10, 100), (0, 0), (2_000, 5_000)]:
+        sizes.learn(PARTITION, messages, weight)
+        found.append(sizes.of(PARTITION))
+    assert found == [2_000, 2_000, 2_000, 1_600]
 
 
 def test_a_batch_that_suddenly_writes_many_buckets_is_counted_in_parts():
@@ -56,3 +65,4 @@ def test_a_batch_that_suddenly_writes_many_buckets_is_counted_in_parts():
     ]
     store = count([stated(n) for n in range(500)] + spread, 10_000)
     assert MOST_WEIGHT / 4 < max(store.keys) <= MOST_WEIGHT
+    assert store.next_size < len(spread)
