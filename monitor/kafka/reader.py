@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
@@ -74,7 +75,8 @@ class Reader:
         self._loop = asyncio.get_running_loop()
         self._labels = settings.kafka.topics.labels
         self._trickle = settings.worker.batch_size // 10
-        self._positions: dict[TopicPartition, _Position] = {}
+        #: The partition that has gone unread longest comes first.
+        self._positions = OrderedDict[TopicPartition, _Position]()
         self._seeks = count()
         self._suspended = True
 
@@ -150,15 +152,14 @@ class Reader:
 
     async def _fetch(self, batch_size: Callable[[Partition], int]) -> list[Read]:
         try:
-            found = await self.consumer.getmany(
-                _NO_PARTITION, *self._positions, timeout_ms=_WAIT_MS, max_records=1
-            )
+            found = await self._first_record()
             batches: list[Read] = []
             for partition, (start, seek) in list(self._positions.items()):
                 records = found.get(partition, [])
                 size = await self._fill(partition, records, batch_size(partition)) if records else 0
                 if (end := await self.consumer.position(partition)) != start:
                     self._positions[partition] = _Position(end, seek)
+                    self._positions.move_to_end(partition)
                     fetched = Fetched(partition, start, end, records)
                     self._rest_if_idle(fetched)
                     batches += Read(fetched, size, seek).pieces()
@@ -168,6 +169,18 @@ class Reader:
                 return []  # whoever seeks next looks at the log's extent
             raise
         return batches
+
+    async def _first_record(self) -> dict[TopicPartition, list[Any]]:
+        """One record, of the partition that has gone unread longest, or the next to arrive.
+
+        aiokafka would give all that it holds of one partition first, and only batches of different
+        partitions can overlap.
+        """
+        for partition in list(self._positions):
+            if found := await self.consumer.getmany(partition, max_records=1):
+                return dict(found)
+        partitions = _NO_PARTITION, *self._positions
+        return dict(await self.consumer.getmany(*partitions, timeout_ms=_WAIT_MS, max_records=1))
 
     def _rest_if_idle(self, fetched: Fetched) -> None:
         """Let a trickle of labels gather: each batch has a fixed cost that escalations wait for."""

@@ -1,12 +1,14 @@
 """The names of a shard's keys in Redis. docs/storage.md says what each holds."""
 
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from monitor.routing.budget import QueueHour
 from monitor.sums.buckets import Bucket
+
+_BUCKETS_REMEMBERED = 4_096
 
 
 class ShardKeys:
@@ -21,6 +23,11 @@ class ShardKeys:
         self.catalog = [base + "streams", base + "first", base + "last"]
         #: A record's key is this and its id, and a handover's is this and its partition.
         self.record, self.handover = base + "r:", base + "handover:"
+        # Every batch of a stream names the same few buckets.
+        self.bucket = lru_cache(_BUCKETS_REMEMBERED)(self._bucket)
+
+    def _bucket(self, bucket: tuple[int, int, int]) -> str:
+        return self.base + bucket_name(*bucket)
 
     def document(self, name: str) -> str:
         return f"{self.base}d:{name}"

@@ -50,12 +50,10 @@ def commit_call(
     keys: ShardKeys, stamp: Stamp, change: Change, loaded: Loaded, position: Position | None
 ) -> ScriptCall:
     seen, records = loaded.records, change.records
-    names = [bucket_name(*bucket) for bucket in change.sums]
-    others = [bucket_name(*bucket) for bucket in chain(change.marks, change.examples)]
     declared = [keys.meta, keys.offsets, keys.journal]
     declared += keys.handover + (position.partition if position else ""), *keys.catalog
     declared += map(keys.record.__add__, chain(records, change.groups))
-    declared += map(keys.base.__add__, chain(others, names))
+    declared += map(keys.bucket, chain(change.marks, change.examples, change.sums))
     request = {
         "stamp": stamp.fields(change.format),
         "readable": dict.fromkeys(READABLE, True),
@@ -75,11 +73,7 @@ def commit_call(
         "rows": [rows for rows, _ in change.sums.values()],
         "lifetimes": [_seconds(kept) for _, kept in change.sums.values()],
         "compact_every": COMPACT_EVERY,
-        "journal": {
-            name: start
-            for name, (_, span, start) in zip(names, change.sums, strict=True)
-            if span == JOURNAL
-        },
+        "journal": {bucket_name(*b): b[2] for b in change.sums if b[1] == JOURNAL},
         "handover": change.handover and (change.handover, _HANDOVERS_KEPT, JOURNAL_KEPT),
         "streams": catalog_rows(change.streams),
         "newcomers": [stream_name(s) for s in change.streams if s not in loaded.catalog],

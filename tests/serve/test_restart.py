@@ -72,7 +72,8 @@ def test_the_log_has_a_place_for_every_part_of_a_change():
     """A new field must go into `stored.SavedCommit`, and may need a new format."""
     saved = {"now", "sums", "marks", "examples", "streams", "new_basis"}
     with_records = {"records", "groups", "horizon", "kept_longer"}
-    assert {f.name for f in dataclasses.fields(Change)} == saved | with_records | {"room", "format"}
+    in_redis = {"room", "format", "handover"}
+    assert {f.name for f in dataclasses.fields(Change)} == saved | with_records | in_redis
 
 
 @synchronous
