@@ -201,8 +201,11 @@ class Processor:
 
 
 def _weight(ids: list[str], change: Change) -> int:
-    """A request counts even if its record stays as it was, since it has been loaded."""
-    return len(ids) + len(change.sums) + len(change.marks)
+    """A request counts even if its record stays as it was, since it has been loaded.
+
+    A bucket counts half. Records are mostly new keys, which cost more while Redis's table doubles.
+    """
+    return len(ids) + (len(change.sums) + len(change.marks)) // 2
 
 
 async def _load(

@@ -164,8 +164,10 @@ class HttpSettings(SettingsSection):
 
 class WorkerSettings(SettingsSection):
     batch_size: int = Field(10_000, gt=0, le=50_000)
-    """The most messages in one batch. A worker never waits for a batch to fill, and takes fewer
-    where a commit would hold up Redis: at most about 4,000 requests for each shard."""
+    """The most messages in one batch. A worker never waits for a batch to fill."""
+    commit_size: int = Field(2_800, ge=100, le=100_000)
+    """Batches are cut to about this many requests for each shard, and fewer if they span many
+    streams. Redis serves nobody else during a commit. Raising it saves the workers' CPU."""
     evaluate_every: Span = 5
     """How often figures, the routing policy and drift are refreshed. A refresh that would take
     over 10% of a CPU runs less often, and so may one that would take over 3% during a backlog."""

@@ -47,7 +47,7 @@ class Partitions:
     def __init__(
         self, settings: Settings, service: Service, metrics: WorkerMetrics, opener: Opener
     ) -> None:
-        self._sizes = BatchSizes(settings.worker.batch_size)
+        self._sizes = BatchSizes(settings.worker)
         self.lanes = Lanes(self._handle, self.batch_size)
         self._settings, self._metrics, self._opener = settings, metrics, opener
         self._store, self._consumer, self._health = service.store, service.consumer, service.health

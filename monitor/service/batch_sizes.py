@@ -1,11 +1,8 @@
 """Sizes each partition's batches so that their commits are short."""
 
+from monitor.config.connections import WorkerSettings
 from monitor.service.messages import Partition
 
-#: Redis serves nobody else during a commit. Batches aim at this `Receipt.weight`.
-_USUAL_WEIGHT = 4_000
-#: A batch that turns out heavier than this is counted in parts.
-MOST_WEIGHT = 5_000
 #: The messages in a partition's first batch.
 _FIRST = 500
 
@@ -17,8 +14,10 @@ class BatchSizes:
     towards their mark without passing it.
     """
 
-    def __init__(self, largest: int) -> None:
-        self._largest = largest
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._largest, self._usual_weight = settings.batch_size, settings.commit_size
+        #: A batch whose `Receipt.weight` turns out greater than this is counted in parts.
+        self.most_weight = settings.commit_size * 5 // 4
         self._learnt: dict[Partition, int] = {}
 
     def of(self, partition: Partition) -> int:
@@ -26,7 +25,7 @@ class BatchSizes:
         return min(self._learnt.get(partition, _FIRST), self._largest)
 
     def learn(self, partition: Partition, messages: int, weight: int) -> None:
-        size = max(1, int(messages * _USUAL_WEIGHT / max(weight, 1)))
+        size = max(1, int(messages * self._usual_weight / max(weight, 1)))
         # A light batch, such as the end of a fetch, is no reason to make the next one smaller.
-        if weight > _USUAL_WEIGHT or size > self.of(partition):
+        if weight > self._usual_weight or size > self.of(partition):
             self._learnt[partition] = size

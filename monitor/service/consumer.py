@@ -23,7 +23,7 @@ from monitor.processor import Processor, SendOnce, TooHeavy
 from monitor.routing.escalations import Escalation
 from monitor.routing.past import PastDecisions
 from monitor.service import failures
-from monitor.service.batch_sizes import MOST_WEIGHT, BatchSizes
+from monitor.service.batch_sizes import BatchSizes
 from monitor.service.health import Health
 from monitor.service.messages import Fetched, Partition, Sink, partition_name, stamps
 from monitor.service.metrics import Metrics
@@ -188,7 +188,7 @@ class Consumer:
 
     async def _count(self, job: _Job, part: range, batch: Batch, began: float) -> None:
         process, position = self._processor.process, job.position(part)
-        most = MOST_WEIGHT if job.sizes and len(part) > 1 else math.inf
+        most = job.sizes.most_weight if job.sizes and len(part) > 1 else math.inf
         receipt = await self._patiently(
             job, lambda: process(batch, self._clock(), position, job.send, job.past, most)
         )

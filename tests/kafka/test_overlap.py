@@ -8,9 +8,11 @@ import json
 import random
 from collections import Counter, defaultdict
 from contextlib import suppress
+from itertools import pairwise
+from uuid import uuid4
 
 import pytest
-from aiokafka import TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from monitor.config import Settings
 from monitor.kafka import lanes
@@ -19,7 +21,8 @@ from monitor.kafka.connection import KafkaUnavailable
 from monitor.kafka.metrics import WorkerMetrics
 from monitor.kafka.opening import Opener
 from monitor.kafka.partitions import Partitions
-from monitor.kafka.reader import Reader
+from monitor.kafka.reader import Reader, consumer_options
+from monitor.service.batch_sizes import BatchSizes
 from monitor.service.messages import Fetched, Message, Partition, partition_name
 from monitor.service.service import Service, until_one_ends
 from monitor.store import MemoryStore, StoreUnavailable
@@ -158,6 +161,43 @@ async def work_through(logs, store, sink, chance):
         await until_one_ends(fetch(), partitions.lanes.watch(), partitions.keep_in_step())
 
 
+def limit_weight(monkeypatch, most):
+    """Batches keep their sizes, so some are too heavy."""
+
+    def sizes(settings):
+        made = BatchSizes(settings)
+        made.most_weight = most
+        return made
+
+    monkeypatch.setattr("monitor.kafka.partitions.BatchSizes", sizes)
+
+
+def test_partitions_with_a_backlog_are_read_in_turn(kafka):
+    async def read(settings, partitions):
+        async with AIOKafkaConsumer(**consumer_options(settings)) as client:
+            client.assign(partitions)
+            reader, order = Reader(settings, client), []
+            reader.resume()
+            for partition in partitions:
+                await reader.seek(partition, 0)
+            while len(order) < 15:
+                order += [r.fetched.partition.partition for r in await reader.fetch(lambda _: 10)]
+            return order
+
+    async def write(partitions):
+        async with AIOKafkaProducer(bootstrap_servers=kafka.brokers, linger_ms=20) as producer:
+            for topic, number in partitions * 100:
+                await producer.send(topic, b"{}", partition=number)
+
+    kafka.create_topics(topic := uuid4().hex, partitions=3)
+    partitions = [TopicPartition(topic, number) for number in range(3)]
+    asyncio.run(write(partitions))
+    order = asyncio.run(
+        read(Settings(kafka={"brokers": kafka.brokers, "group": topic}), partitions)
+    )
+    assert all(before != after for before, after in pairwise(order[1:]))
+
+
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr("monitor.service.consumer._RETRY_SECONDS", 0)
@@ -166,7 +206,7 @@ def impatient(monkeypatch):
 
 @pytest.mark.parametrize(("seed", "faults"), [(0, 0), (1, 0.03), (2, 0.1), (3, 0.1)])
 def test_overlap_and_faults_change_no_count_and_lose_no_escalation(seed, faults, monkeypatch):
-    monkeypatch.setattr("monitor.service.consumer.MOST_WEIGHT", 60 if seed % 2 else 5_000)
+    limit_weight(monkeypatch, 60 if seed % 2 else 5_000)
     events, chance = mixed_traffic(seed, requests=80), Chance(seed, faults)
     logs, overlapped, alone = deal(events, chance.rng), Monitor(), Monitor().take(*events)
     store = overlapped.store = SlowStore(chance)
@@ -203,7 +243,7 @@ def test_nor_on_shards_of_which_some_find_a_batch_too_heavy(seed, redis_url, mon
         async with counting(settings_for(redis_url, 3), events) as sharded:
             with monkeypatch.context() as patch:
                 patch.setattr(RedisShard, "commit", failing)
-                patch.setattr("monitor.service.consumer.MOST_WEIGHT", 30)
+                limit_weight(patch, 25)
                 await work_through(deal(events, chance.rng), sharded.store, sink, chance)
             return await sharded.report()
 

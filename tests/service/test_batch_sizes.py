@@ -6,7 +6,8 @@ import json
 import pytest
 
 from monitor.config import Settings
-from monitor.service.batch_sizes import MOST_WEIGHT, BatchSizes
+from monitor.config.connections import WorkerSettings
+from monitor.service.batch_sizes import BatchSizes
 from monitor.service.messages import Fetched, Message, Partition
 from monitor.service.metrics import Metrics
 from monitor.service.service import Service
@@ -23,12 +24,12 @@ class WatchedStore(MemoryStore):
 
     async def commit(self, change, loaded, position=None):
         self.requests.append(len(change.records))
-        self.keys.append(len(change.records) + len(change.sums))
+        self.keys.append(len(change.records) + len(change.sums) // 2)
         return await super().commit(change, loaded, position)
 
 
 def count(events, batch_size):
-    monitor, sizes = Monitor(), BatchSizes(batch_size)
+    monitor, sizes = Monitor(), BatchSizes(WorkerSettings(batch_size=batch_size))
     store = monitor.store = WatchedStore()
     messages = [Message(json.dumps(e).encode(), n, NOW * 1000) for n, e in enumerate(events)]
 
@@ -45,13 +46,13 @@ def count(events, batch_size):
     return store
 
 
-@pytest.mark.parametrize(("batch_size", "largest"), [(50_000, range(3_500, 4_001)), (900, [900])])
+@pytest.mark.parametrize(("batch_size", "largest"), [(50_000, range(2_500, 2_801)), (900, [900])])
 def test_batches_grow_as_far_as_a_short_commit_and_the_setting_allow(batch_size, largest):
     assert max(count([stated(n) for n in range(5_000)], batch_size).requests) in largest
 
 
 def test_only_a_heavy_batch_makes_the_next_one_smaller():
-    sizes, found = BatchSizes(10_000), []
+    sizes, found = BatchSizes(WorkerSettings(commit_size=4_000)), []
     for messages, weight in [(500, 1_000), (10, 100), (0, 0), (2_000, 5_000)]:
         sizes.learn(PARTITION, messages, weight)
         found.append(sizes.of(PARTITION))
@@ -64,5 +65,5 @@ def test_a_batch_that_suddenly_writes_many_buckets_is_counted_in_parts():
         for n in range(3_000)
     ]
     store = count([stated(n) for n in range(500)] + spread, 10_000)
-    assert MOST_WEIGHT / 4 < max(store.keys) <= MOST_WEIGHT
+    assert 900 < max(store.keys) <= 3_500
     assert store.next_size < len(spread)
