@@ -34,4 +34,5 @@ async def measure_lag(
     health.progressed(STANDBY)
     for role in get_args(Role):
         metrics.lag.labels(role).set(lag[getattr(topics, role)])
-    metrics.rebuilding.set(len(own.rebuilding()))
+    metrics.rebuilding.set(rebuilding := len(own.rebuilding()))
+    health.lacks("what Redis lost is still being rebuilt from Kafka", rebuilding > 0)

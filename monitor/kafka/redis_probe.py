@@ -36,6 +36,8 @@ class RedisProbe:
             self._metrics.state_lost.set(rebuild.time if rebuild else 0)
             if len(self._store.shards) > 1:
                 self._note_placement(await self._store.placement())
+                behind = bool(await self._store.behind())
+                self._health.lacks("a shard has lost writes, and is not yet rebuilt", behind)
             with suppress(StoreUnavailable):  # An ACL may forbid INFO.
                 info = await self._store.info()
                 self._metrics.redis_memory.set(info.used_bytes)

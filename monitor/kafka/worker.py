@@ -50,7 +50,7 @@ async def _work(settings: Settings, evaluator: EvaluatorProcess, stack: AsyncExi
     await probe.check()
     metrics.processes.child = lambda: evaluator.pid
     service.upkeep.evaluator = await stack.enter_async_context(
-        evaluator.connected(service.announce)
+        evaluator.connected(service.announce, len(store.shards))
     )
     await service.upkeep.load_policy()
     open_inbox = partial(RedisInboxStore, settings.redis)

@@ -51,8 +51,13 @@ class EvaluatorProcess:
         self._end()
 
     @asynccontextmanager
-    async def connected(self, announce: SendAlerts) -> AsyncIterator[Self]:
-        """The child has no connection to Kafka, so it gives its alerts to `announce`."""
+    async def connected(self, announce: SendAlerts, shards: int) -> AsyncIterator[Self]:
+        """The child has no connection to Kafka, so it gives its alerts to `announce`.
+
+        It is told the number of `shards`, since it could start while Redis has lost that.
+        """
+        redis = self._settings.redis.model_copy(update={"shards": shards})
+        self._settings = self._settings.replace(redis=redis)
         await self._connect()
         keeping = asyncio.create_task(self._keep(announce))
         try:

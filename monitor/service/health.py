@@ -32,6 +32,8 @@ class Health:
         self._down_since: dict[str, float] = {}
         self._progress: dict[Partition, float] = {STANDBY: time.monotonic()}
         self._causes: dict[Partition, str] = {}
+        #: Why the figures lack events that are yet to be counted again, and since when.
+        self._lacking_since: dict[str, float] = {}
         self._joined = False
         metrics.stalled.set_function(self.stalled_for)
 
@@ -80,6 +82,13 @@ class Health:
                 log.warning("stalled", partition=partition_name(partition), cause=cause)
             self._causes[partition] = cause
 
+    def lacks(self, cause: str, now_true: bool) -> None:
+        """Note whether the figures lack events, for a cause that will pass."""
+        if now_true:
+            self._lacking_since.setdefault(cause, time.time())
+        else:
+            self._lacking_since.pop(cause, None)
+
     def _stalled(self) -> list[Partition]:
         since = time.monotonic() - self._stall_timeout
         return [partition for partition, last in self._progress.items() if last < since]
@@ -101,6 +110,7 @@ class Health:
                 more = f" and {len(names) - 1} more have" if names[1:] else " has"
                 cause = f"partition {names[0]}{more} stalled"
             found.append(Blindness(cause, round(time.time() - self.stalled_for())))
+        found += (Blindness(*each) for each in self._lacking_since.items())
         return sorted(found, key=lambda each: each.since)
 
     async def healthz(self) -> Page:

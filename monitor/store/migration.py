@@ -5,9 +5,10 @@ count on top of half a copy.
 """
 
 import time
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, permutations
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -48,7 +49,7 @@ async def migrate(
         prefix = source.shards[0].keys.tag
         raise Fatal(f"Redis at {source.connection.address} holds nothing under the prefix {prefix}")
     before, basis = await _Standing.of(source), await _basis(source, settings)
-    if any(offsets != before.offsets[0] for offsets in before.offsets):
+    if any(source.trails(*pair) for pair in permutations(before.offsets, 2)):
         raise Fatal(
             "the source's shards have counted up to different offsets: let its workers catch up, "
             "stop them with SIGTERM, and try again"
@@ -67,7 +68,7 @@ async def migrate(
     # A sharded store doesn't say whether its data needs format 2, so it is taken to.
     least = min(int(format), SHARDED - 1)
     for shard in reversed(target.shards):
-        await _finish(shard, before.offsets[0], catalog, basis, least)
+        await _finish(shard, dict(ChainMap(*before.offsets)), catalog, basis, least)
     return target
 
 

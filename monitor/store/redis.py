@@ -35,6 +35,7 @@ class RedisStore:
         ]
         self._first, self._set = self.shards[0], ShardSet(self.shards)
         self._grouped = settings.has_groups()
+        self._topics = settings.kafka.topics.predictions, settings.kafka.topics.labels
 
     @classmethod
     async def open(cls, settings: Settings, allow_replica: bool = False) -> Self:
@@ -86,12 +87,15 @@ class RedisStore:
         """
         first = await self._first.offsets()
         others = await together(shard.offsets() for shard in self.shards[1:])
-        # A partition that a shard doesn't list may be of a topic that is no longer read.
-        return [
-            number
-            for number, own in enumerate(others, 1)
-            if (first and not own) or any(own[name] < first.get(name, 0) for name in own)
-        ]
+        return [number for number, own in enumerate(others, 1) if self.trails(own, first)]
+
+    def trails(self, offsets: Mapping[str, int], others: Mapping[str, int]) -> bool:
+        """Whether a shard with some offsets has yet to count what one with others has."""
+        if others and not offsets:
+            return True
+        # A shard that was rebuilt never lists a topic that is no longer read.
+        due = (p for p in others if p in offsets or p.rpartition("/")[0] in self._topics)
+        return any(offsets.get(partition, 0) < others[partition] for partition in due)
 
     async def catalog(self) -> Catalog:
         return (await self._set.survey()).catalog

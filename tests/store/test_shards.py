@@ -3,20 +3,25 @@
 import asyncio
 import random
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import redis
 from redis.crc import key_slot
 
+from monitor.errors import Fatal
+from monitor.kafka.metrics import WorkerMetrics
+from monitor.kafka.redis_probe import RedisProbe
 from monitor.processor import Processor
+from monitor.service.health import Health
 from monitor.store import OffsetMoved, Position, StoreMismatch, StoreUnavailable
 from monitor.store.redis import RedisStore
 from monitor.store.redis_keys import shard_tags
 from monitor.store.shard_set import shard_numbers
 from monitor.sums.tables import Table
 from tests.services import RedisCluster
-from tests.store.shards import PARTITION, counting, settings_for
+from tests.store.shards import PARTITION, counting, migrated, settings_for
 from tests.support import NOW, batch_of, differences, mixed_traffic, stated
 
 
@@ -86,6 +91,38 @@ def test_a_shard_that_is_behind_is_named_and_holds_up_the_drift_tests(redis_url)
                 await run.journal()
             await run.count()
             assert (await run.journal()).count(Table.STATED_N) == 90
+
+    with redis.from_url(redis_url) as client:
+        asyncio.run(check(client))
+
+
+@pytest.mark.parametrize(("topic", "behind"), [("monitor.labels", [1]), ("no.longer.read", [])])
+def test_a_shard_that_lacks_a_partition_is_behind_if_that_is_read(redis_url, topic, behind):
+    async def check():
+        async with counting(settings_for(redis_url, 2), [stated(1)]) as run:
+            await run.count()
+            first = run.store.shards[0]
+            await first.connection.run("HSET", first.keys.offsets, f"{topic}/0", 900)
+            assert await run.store.behind() == behind
+            with pytest.raises(Fatal, match="different offsets") if behind else nullcontext():
+                await migrated(run.settings, settings_for(redis_url))
+
+    asyncio.run(check())
+
+
+def test_the_page_is_blind_while_a_shard_is_behind(redis_url):
+    async def check(client):
+        async with counting(settings_for(redis_url, 2), map(stated, range(9))) as run:
+            empty, metrics = run.saved(client, 1), WorkerMetrics()
+            health = Health(60, metrics)
+            probe = RedisProbe(run.store, health, metrics)
+            await run.count()
+            empty()
+            await probe.check()
+            assert ["lost writes" in each.cause for each in health.blind()] == [True]
+            await run.count()
+            await probe.check()
+            assert health.blind() == []
 
     with redis.from_url(redis_url) as client:
         asyncio.run(check(client))
