@@ -213,7 +213,9 @@ class Rig:
             "rejected": (report["events"]["rejected"], 0),
         }
         if wrong := [f"{a:,} {name} for {b:,}" for name, (a, b) in pairs.items() if a != b]:
-            raise WrongCounts(f"The worker counted {', '.join(wrong)}, on {traffic}.")
+            logs = "".join(log.read_text() for log in deployment.folder.glob("worker-*/log"))
+            found = f"The worker counted {', '.join(wrong)}, on {traffic} and {self._layout}."
+            raise WrongCounts(f"{found} Its log ends:\n{logs[-3000:]}")
 
 
 def released_benchmarks(folder):

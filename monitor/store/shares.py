@@ -88,6 +88,9 @@ class _Share:
 
     async def load(self, ids: Sequence[str], position: Position | None = None) -> Loaded:
         loaded = await self._own.load(ids, position)
+        if loaded.catalog is not self._survey.catalogs[self._number]:
+            # A record may be of a model that has appeared since the survey.
+            self._survey = await self._shards.survey()
         if self._grouped:
             named = {*filter(groups.is_record_id, ids), *groups.named_in(loaded.records.values())}
             stored = await self._first.records(list(map(claims_id, named)))

@@ -24,6 +24,7 @@ from monitor.outputs import json_report
 from monitor.processor import Processor
 from monitor.store import MemoryStore
 from tests.outputs.exported import exposition
+from tests.support import differences
 
 NOW = 1_767_571_200.0
 FRAME = b"\0\0\0\0\x01"
@@ -174,7 +175,8 @@ class Topic:
 
     def assert_unharmed_by(self, bad):
         mixed = bad[:4] + self.good[:1] + bad[4:8] + self.good[1:] + bad[8:]
-        assert asyncio.run(what_good_gets(self.config, self.role, mixed)) == self.alone
+        escalations, figures = asyncio.run(what_good_gets(self.config, self.role, mixed))
+        assert (escalations, differences(figures, self.alone[1])) == (self.alone[0], [])
 
 
 @pytest.mark.parametrize("name", TOPICS)

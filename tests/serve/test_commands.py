@@ -76,7 +76,6 @@ async def test_the_socket_gives_what_the_store_gives(tmp_path):
         journal = await own.journal(float("inf"))
         consumed = dict(zip(journal, await own.read(journal), strict=True))
         calls = {
-            "load": [["2", "absent"]],
             "offsets": [["predictions/0"]],
             "catalog": [],
             "read": [[Bucket(number, TOTAL, 0), Bucket(annex(number), TOTAL, 0), Bucket(-5, 0, 0)]],
@@ -91,7 +90,7 @@ async def test_the_socket_gives_what_the_store_gives(tmp_path):
             assert await getattr(remote, name)(*arguments) == await getattr(own, name)(*arguments)
         assert await remote.swap("e", None, b"", consumed=consumed)
         assert journal and await own.journal(float("inf")) == []
-    for_counting = {"commit", "reserve", "mark_rebuilt"}
+    for_counting = {"by_share", "shard_offsets", "mark_rebuilt"}
     methods = {name for name in vars(Store) if not name.startswith("_")}
     assert {name for name in methods if not hasattr(remote, name)} == for_counting
 

@@ -18,7 +18,8 @@ from monitor.service.health import Health
 from monitor.store import OffsetMoved, Position, StoreMismatch, StoreUnavailable
 from monitor.store.redis import RedisStore
 from monitor.store.redis_keys import shard_tags
-from monitor.store.shard_set import shard_numbers
+from monitor.store.shard_set import ShardSet, shard_numbers
+from monitor.sums.samples import Sample, sample_bucket
 from monitor.sums.tables import Table
 from tests.services import RedisCluster
 from tests.store.shards import PARTITION, counting, migrated, settings_for
@@ -260,5 +261,27 @@ def test_one_node_may_hold_the_most_shards(redis_url):
         async with counting(settings_for(redis_url, 256), map(stated, range(9))) as run:
             await run.count()
             assert (await run.report())["events"]["predictions"] == 9
+
+    asyncio.run(check())
+
+
+def test_a_label_knows_the_model_of_a_prediction_that_came_after_the_survey(redis_url, monkeypatch):
+    settings, survey = settings_for(redis_url, 3), ShardSet.survey
+
+    async def check():
+        async with counting(settings, [{"id": n, "correct": True} for n in range(9)]) as run:
+
+            async def overtaken(shards, partition=""):
+                found = await survey(shards, partition)
+                monkeypatch.undo()
+                predictions = batch_of([stated(n) for n in range(9)], settings)
+                await Processor(run.store, settings).process(predictions, NOW)
+                return found
+
+            monkeypatch.setattr(ShardSet, "survey", overtaken)
+            await run.count()
+            bucket = sample_bucket("m", "labelled", 3_600, int(NOW // 3_600 * 3_600))
+            (stored,) = await run.store.read([bucket])
+            assert stored and len(Sample.read(stored).ids) == 9
 
     asyncio.run(check())
