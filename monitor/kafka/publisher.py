@@ -36,6 +36,9 @@ class Publisher:
     def __init__(self, producer: Any) -> None:
         self._producer = producer
         self._turn = itertools.count(random.randrange(1_000))
+        # aiokafka queues one batch for a partition. It lets those that wait race for the place, so
+        # among many writers one could time out on a healthy broker.
+        self._queues = defaultdict[tuple[str, int], asyncio.Lock](asyncio.Lock)
 
     async def publish(self, topic: str, messages: Sequence[ProducerRecord]) -> list[int]:
         """Return the indices of the messages that Kafka refused as too large.
@@ -72,7 +75,9 @@ class Publisher:
             packed, share = share[:count], share[count:]
             try:
                 async with asyncio.timeout(3 * REQUEST_TIMEOUT):
-                    await (await self._producer.send_batch(batch, topic, partition=partition))
+                    async with self._queues[topic, partition]:
+                        sent = await self._producer.send_batch(batch, topic, partition=partition)
+                    await sent
             except _TOO_LARGE:
                 if count == 1:
                     refused += packed
