@@ -21,6 +21,7 @@ async def compaction(rig, kind, streams):
         await history.count(store, settings, Traffic(kind, 20 * streams, streams), start)
         nodes = rig.nodes()
         await history.count(store, settings, Traffic(kind, 1), start + HOUR, seed=1)
+        await store.shards[0].compactions.done()
         return nodes.longest_script()
 
 

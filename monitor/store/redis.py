@@ -54,6 +54,8 @@ class RedisStore:
         return store
 
     async def close(self) -> None:
+        for shard in self.shards:
+            await shard.compactions.stop()
         await self.connection.close()
 
     async def info(self) -> ServerInfo:

@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from hashlib import sha1
 from importlib.resources import files
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -68,10 +69,10 @@ def commit_call(
             (seen.get(id, b""), record, _milliseconds(kept))
             for id, (record, kept) in change.groups.items()
         ],
-        "marks": [(data, _seconds(kept)) for data, kept in change.marks.values()],
-        "examples": [(data, _seconds(kept)) for data, kept in change.examples.values()],
-        "rows": [rows for rows, _ in change.sums.values()],
-        "lifetimes": [_seconds(kept) for _, kept in change.sums.values()],
+        "marks": list(change.marks.values()),
+        "examples": list(change.examples.values()),
+        "rows": list(map(itemgetter(0), change.sums.values())),
+        "lifetimes": list(map(itemgetter(1), change.sums.values())),
         "compact_every": COMPACT_EVERY,
         "journal": {bucket_name(*b): b[2] for b in change.sums if b[1] == JOURNAL},
         "handover": change.handover and (change.handover, _HANDOVERS_KEPT, JOURNAL_KEPT),
@@ -130,11 +131,6 @@ def _entry(name: bytes, names: bytes, first: bytes, last: bytes) -> tuple[Stream
     classes, members, *_ = json.loads(names)
     info = StreamInfo(float(first), float(last), tuple(classes), tuple(members))
     return Stream(*json.loads(name)), info
-
-
-def _seconds(lifetime: float) -> int:
-    """A lifetime as the commit script takes it, where 0 is for ever."""
-    return 0 if lifetime == math.inf else math.ceil(lifetime)
 
 
 def _milliseconds(seconds: float) -> str:

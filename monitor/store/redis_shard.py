@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
 import msgpack
 
-from monitor.config.base import HOUR, MINUTE
 from monitor.join import groups
 from monitor.join.basis import decode_basis
 from monitor.routing.budget import Claim, QueueHour
@@ -18,10 +16,9 @@ from monitor.store.base import (
     Position,
     Rebuild,
     StoreMismatch,
-    StoreUnavailable,
 )
 from monitor.store.change import Change, Loaded
-from monitor.store.compaction import Compactor
+from monitor.store.redis_compaction import Compactions
 from monitor.store.redis_connection import RedisConnection
 from monitor.store.redis_keys import ShardKeys, bucket_name, named_bucket
 from monitor.store.redis_scripts import (
@@ -37,24 +34,14 @@ from monitor.store.stamp import STAMP_FIELDS, Stamp
 from monitor.streams import Stream
 from monitor.sums.buckets import Bucket
 from monitor.sums.catalog import Catalog
-from monitor.sums.rows import compacted_length
-
-#: An hour or day bucket that this worker has left alone for so long is compacted a last time.
-_SETTLED = 10 * MINUTE
-#: One script compacts about this many bytes, since Redis serves nobody else meanwhile.
-_COMPACTED_AT_ONCE = 500_000
-#: Buckets that are due to be compacted are read so many at a time.
-_READ_AT_ONCE = 100
 
 
 class RedisShard:
     def __init__(self, connection: RedisConnection, keys: ShardKeys, stamp: Stamp) -> None:
         self.connection, self.keys, self.stamp = connection, keys, stamp
         self._catalog: tuple[bytes, Catalog] = b"", {}
-        self._written: dict[Bucket, float] = {}
-        self._settled: list[Bucket] = []
-        self._next_sweep = 0.0
-        self._compactor = Compactor()
+        self.compactions = Compactions(connection, keys)
+        self._cutoffs = self.compactions.compactor.cutoffs
 
     async def check_fit(self) -> None:
         """Raises `StoreMismatch` if what is stored would be misread."""
@@ -82,7 +69,7 @@ class RedisShard:
             self._catalog = version, catalog
         records = {ids[index]: record for index, record in pairs(found)}
         basis = decode_basis(basis) if basis else None
-        return _offset(offset), Loaded(records, catalog, basis, cutoffs=self._compactor.cutoffs)
+        return _offset(offset), Loaded(records, catalog, basis, cutoffs=self._cutoffs)
 
     async def records(self, ids: Sequence[str]) -> dict[str, bytes]:
         stored = await self._get([self.keys.record + id for id in ids])
@@ -90,7 +77,7 @@ class RedisShard:
 
     def forget_cutoffs(self) -> None:
         """Call this when Redis may have lost its samples."""
-        self._compactor.cutoffs.clear()
+        self._cutoffs.clear()
 
     async def commit(
         self, change: Change, loaded: Loaded, position: Position | None = None
@@ -106,13 +93,8 @@ class RedisShard:
             raise OffsetMoved(_offset(details[0]))
         if outcome != b"ok":
             return False
-        buckets: list[Any] = list(change.sums)
-        self._written.update({b: change.now for b in buckets if abs(b[1]) >= HOUR})
-        due = [buckets[n - 1] for n in details] + self._some_settled(change.now)
-        # The batch has landed. A compaction that fails is tried again as the bucket grows.
-        with suppress(StoreUnavailable):
-            for start in range(0, len(due), _READ_AT_ONCE):
-                await self._compact(due[start : start + _READ_AT_ONCE])
+        buckets = list(change.sums)
+        self.compactions.after_commit(change.sums, [buckets[n - 1] for n in details], change.now)
         return True
 
     async def handovers(self, position: Position) -> list[bytes]:
@@ -185,30 +167,6 @@ class RedisShard:
 
     async def mark_rebuilt(self, rebuild: Rebuild) -> None:
         await self.connection.run("SET", self.keys.rebuilt, json.dumps(rebuild))
-
-    def _some_settled(self, now: float) -> list[Bucket]:
-        """Every stream's buckets settle at once, so each commit takes only a few of them."""
-        if now >= self._next_sweep:
-            self._next_sweep = now + MINUTE
-            for bucket in [b for b, written in self._written.items() if now - written > _SETTLED]:
-                self._settled.append(bucket)
-                del self._written[bucket]
-        some, self._settled = self._settled[:_READ_AT_ONCE], self._settled[_READ_AT_ONCE:]
-        return some
-
-    async def _compact(self, buckets: list[Bucket]) -> None:
-        keys = self._bucket_keys(buckets)
-        loose: dict[str, tuple[int, str, bytes]] = {}
-        size = 0
-        for bucket, key, rows in zip(buckets, keys, await self._get(keys), strict=True):
-            if rows and compacted_length(rows) != len(rows):
-                loose[key] = *as_read(rows), self._compactor.compact(Bucket(*bucket), rows)
-                size += len(rows)
-            if size >= _COMPACTED_AT_ONCE:
-                await self._run("compact", list(loose), list(loose.values()))
-                loose, size = {}, 0
-        if loose:
-            await self._run("compact", list(loose), list(loose.values()))
 
     def _bucket_keys(self, buckets: Sequence[Bucket]) -> list[str]:
         return [self.keys.base + bucket_name(*bucket) for bucket in buckets]

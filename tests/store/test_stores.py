@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 import redis
+from structlog.testing import capture_logs
 
 from monitor.config import Settings
 from monitor.config.base import DAY
@@ -191,7 +192,7 @@ async def test_a_busy_bucket_stays_small_and_exact(rig):
 
 
 @opened
-async def test_buckets_that_settle_together_are_compacted_a_few_at_a_time(redis_rig):
+async def test_buckets_that_settle_together_are_compacted_after_the_commit(redis_rig):
     store, settings = redis_rig.store, redis_rig.settings
     await redis_rig.take(*(stated(n, model=f"m{n % 5}", segment=f"s{n // 5}") for n in range(90)))
     buckets = [
@@ -199,11 +200,25 @@ async def test_buckets_that_settle_together_are_compacted_a_few_at_a_time(redis_
         for stream in await store.catalog()
         for span in (3_600, 86_400)
     ]
-    loose = []
-    for later in (700, 701, 702):
-        await Processor(store, settings).process(batch_of([], settings), NOW + later)
-        loose.append(sum(not compacted_length(rows) for rows in await store.read(buckets)))
-    assert len(buckets) > loose[0] > 0 == loose[-1]
+    assert not any(map(compacted_length, await store.read(buckets)))
+    await Processor(store, settings).process(batch_of([], settings), NOW + 700)
+    await store.shards[0].compactions.done()
+    assert all(map(compacted_length, await store.read(buckets)))
+
+
+@opened
+async def test_a_bucket_that_cannot_be_compacted_holds_up_no_batch(redis_rig, redis_url):
+    store, settings = redis_rig.store, redis_rig.settings
+    await redis_rig.take(stated(1))
+    [stream], [shard] = await store.catalog(), store.shards
+    with redis.from_url(redis_url) as client:
+        client.append(shard.keys.bucket((stream.number, 3_600, int(NOW // 3_600 * 3_600))), b"?")
+    with capture_logs() as logs:
+        await Processor(store, settings).process(batch_of([], settings), NOW + 700)
+        await shard.compactions.done()
+    assert [entry["event"] for entry in logs] == ["a bucket cannot be compacted"]
+    [day] = await store.read([Bucket(stream.number, 86_400, int(NOW // 86_400 * 86_400))])
+    assert compacted_length(day) == len(day)
 
 
 @opened

@@ -114,13 +114,13 @@ for i, group in ipairs(groups) do redis.call('SET', KEYS[group_keys + i], group[
 
 local function append(key, rows, lifetime)
   local length = redis.call('APPEND', key, rows)
-  if length == #rows and lifetime > 0 then redis.call('EXPIRE', key, lifetime) end
+  if length == #rows and lifetime < math.huge then redis.call('EXPIRE', key, math.ceil(lifetime)) end
   return length
 end
 
 for i, mark in ipairs(marks) do append(KEYS[mark_keys + i], mark[1], mark[2]) end
 for i, example in ipairs(examples) do
-  redis.call('SET', KEYS[example_keys + i], example[1], 'EX', example[2])
+  redis.call('SET', KEYS[example_keys + i], example[1], 'EX', math.ceil(example[2]))
 end
 
 local reply = {'ok'} -- followed by the numbers of the buckets that are due to be compacted
