@@ -76,8 +76,10 @@ def holder(id: str) -> str:
 def candidates(
     scores: Scores, routes: Routes, clock: Floats, rows: list[int], settings: Settings
 ) -> list[Candidate]:
+    if not rows:
+        return []
     queues = list(map(ReviewQueue.of, routes.rules))
-    max_ages = [settings.queue(queue.name).max_age for queue in queues] if rows else []
+    max_ages = [settings.queue(queue.name).max_age for queue in queues]
     return [
         Candidate(
             row,

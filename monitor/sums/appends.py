@@ -1,14 +1,14 @@
 """Which buckets a batch's sums are appended to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from monitor.config import Settings
 from monitor.config.base import MINUTE
-from monitor.config.settings import RetentionSettings
+from monitor.scoring.columns import number_values
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.sums.buckets import JOURNAL, JOURNAL_KEPT, TOTAL, annex, kept_for
 from monitor.sums.tally import Packed, Tally
@@ -45,36 +45,49 @@ class Tallies:
 
         The journal leaves out the `repeats`.
         """
-        self._numbers = [number for number, _ in streams]
-        self._models = [settings.for_model(model) for _, model in streams]
-        steps = np.array([model.drift.step for model in self._models])[index]
+        # Streams past a cap are counted in the same one.
+        distinct, places = number_values(streams)
+        index, self._numbers = np.array(places)[index], [number for number, _ in distinct]
+        names, of_stream = number_values([model for _, model in distinct])
+        models = list(map(settings.for_model, names))
+        kept = [kept_for(model.retention) for model in models]
+        self._kept = [kept[model] for model in of_stream]
+        steps = np.array([model.drift.step for model in models])[of_stream][index]
         self.windows = Tally(settings.calibration.bins, index, floor(time, MINUTE), sign)
         self.annex = self.windows.blank()
         self.journal = Tally(settings.calibration.bins, index, floor(clock, steps), sign * ~repeats)
 
     def appends(self, now: float) -> Appends:
-        retentions = [model.retention for model in self._models]
-        appends = timed_buckets(self.windows.pack(), self._numbers, retentions, now)
+        numbers = self._numbers
+        appends = timed_buckets(self.windows.pack(), numbers, self._kept, now)
         if not self.annex.empty:
-            numbers = list(map(annex, self._numbers))
-            appends |= timed_buckets(self.annex.pack(), numbers, retentions, now)
-        for index, start, rows in self.journal.pack().by(1):
-            _append(appends, (self._numbers[index], JOURNAL, start), rows, JOURNAL_KEPT)
+            appends |= timed_buckets(self.annex.pack(), list(map(annex, numbers)), self._kept, now)
+        appends |= {
+            (numbers[index], JOURNAL, start): (rows, JOURNAL_KEPT)
+            for (index, start), rows in self.journal.pack().by(1)
+            if rows
+        }
         return appends
 
 
 def timed_buckets(
-    packed: Packed, numbers: Sequence[int], retentions: Sequence[RetentionSettings], now: float
+    packed: Packed, numbers: Sequence[int], kept: Sequence[Mapping[int, float]], now: float
 ) -> Appends:
-    """Sums by minute, as rows for the total and for each minute, hour and day still kept."""
-    appends: Appends = {}
-    kept = list(map(kept_for, retentions))
-    for span in kept[0]:
-        for index, start, rows in packed.by(span):
-            if (lifetime := start + span + kept[index][span] - now) > 0:
-                _append(appends, (numbers[index], span, start), rows, lifetime)
-    for index, start, rows in packed.by(TOTAL):
-        _append(appends, (numbers[index], TOTAL, start), rows, math.inf)
+    """Sums by minute, as rows for the total and for each minute, hour and day still kept.
+
+    Each stream has a number of its own, and how long it keeps each span (see `kept_for`).
+    """
+    appends: Appends = {
+        (numbers[index], span, start): (rows, lifetime)
+        for span in kept[0]
+        for (index, start), rows in packed.by(span)
+        if rows and (lifetime := start + span + kept[index][span] - now) > 0
+    }
+    appends |= {
+        (numbers[index], TOTAL, start): (rows, math.inf)
+        for (index, start), rows in packed.by(TOTAL)
+        if rows
+    }
     return appends
 
 
@@ -93,8 +106,3 @@ def merged(*parts: Appends) -> Appends:
 def floor(times: Floats, span: Ints | int) -> Ints:
     """The start of the period of `span` seconds that each time is in."""
     return times.astype(np.intp) // span * span
-
-
-def _append(appends: Appends, bucket: tuple[int, int, int], rows: bytes, lifetime: float) -> None:
-    earlier = appends.get(bucket)
-    appends[bucket] = (earlier[0] + rows if earlier else rows), lifetime

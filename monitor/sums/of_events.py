@@ -7,6 +7,7 @@ from monitor.config import Settings
 from monitor.config.base import MINUTE
 from monitor.join.matching import Waiting
 from monitor.sums.appends import Appends, timed_buckets
+from monitor.sums.buckets import kept_for
 from monitor.sums.catalog import DEPLOYMENT, LOSSES
 from monitor.sums.rows import SLOT_BITS, pack_sums
 from monitor.sums.tables import EVENT_SLOTS, Table
@@ -23,9 +24,10 @@ def event_sums(
         return {}
     events = [(now, Table.EVENTS, EVENT_SLOTS[name], n) for name, n in counts.items()]
     events += [(time, Table.WAITING_LABELS, 0, n) for time, n in waiting.labels.items()]
-    appends = timed_buckets(_by_minute(events), [DEPLOYMENT], [settings.retention], now)
+    kept = [kept_for(settings.retention)]
+    appends = timed_buckets(_by_minute(events), [DEPLOYMENT], kept, now)
     if lost := [(time, Table.LOST_LABELS, 0, n) for time, n in waiting.lost.items()]:
-        appends |= timed_buckets(_by_minute(lost), [LOSSES], [settings.retention], now)
+        appends |= timed_buckets(_by_minute(lost), [LOSSES], kept, now)
     return appends
 
 

@@ -29,6 +29,7 @@ from monitor.scoring.scores import NO_SLOT
 from monitor.stats import errors, risk
 from monitor.stats.grid import CONFIDENCE, POSITIVE, Bools, Ints
 from monitor.sums.appends import Appends, StreamRef, Tallies, floor, timed_buckets
+from monitor.sums.buckets import kept_for
 from monitor.sums.catalog import StreamModels
 from monitor.sums.maturity import Maturity
 from monitor.sums.rows import for_drift_only
@@ -158,12 +159,10 @@ def repeat_sums(
     p = _vectors(predictions, binary, layout)["probs"][:, 1].astype(np.float64)
     tally.add_cells(POSITIVES, POSITIVE.cell(p), p, truth[binary], binary)
     numbers = [stream.number for stream in sampled.streams]
-    retentions = [settings.for_model(stream.model).retention for stream in sampled.streams]
+    kept = [kept_for(settings.for_model(stream.model).retention) for stream in sampled.streams]
     return {
         bucket: (for_drift_only(rows), lifetime)
-        for bucket, (rows, lifetime) in timed_buckets(
-            tally.pack(), numbers, retentions, now
-        ).items()
+        for bucket, (rows, lifetime) in timed_buckets(tally.pack(), numbers, kept, now).items()
         if bucket[1] == HOUR
     }
 

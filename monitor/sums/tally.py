@@ -112,13 +112,10 @@ class Packed(NamedTuple):
     #: Each stream's index and period's start, with the offset at which their rows end.
     periods: list[tuple[tuple[int, int], int]]
 
-    def by(self, span: int) -> Iterator[tuple[int, int, bytes]]:
-        """(stream, start, rows) for buckets `span` seconds long; a span of 0 is all time."""
-        rows, low = self.rows, 0
+    def by(self, span: int) -> Iterator[tuple[tuple[int, int], bytes]]:
+        """Each stream and start, with its rows, which may be none. A span of 0 is all time."""
         ends = {
             (stream, span and start // span * span): end for (stream, start), end in self.periods
         }
-        for (stream, start), high in ends.items():
-            if low < high:
-                yield stream, start, rows[low:high]
-            low = high
+        slices = map(slice, [0, *ends.values()], ends.values())
+        return zip(ends, map(self.rows.__getitem__, slices), strict=True)

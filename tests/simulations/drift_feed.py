@@ -45,7 +45,9 @@ def steps(
     if binary is not None:
         scores, labels = binary
         tally.add_cells(POSITIVES, POSITIVE.cell(scores), scores, labels, np.arange(len(scores)))
-    buckets = sorted(tally.pack().by(60), key=lambda bucket: bucket[1])
+    buckets = sorted(
+        ((*period, rows) for period, rows in tally.pack().by(60) if rows), key=lambda b: b[1]
+    )
     keys = [
         (start + 60, version, None if segment is None else f"s{index}")
         for index, start, _ in buckets
