@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from monitor.cli.common import fail, warn
 from monitor.config import Settings
+from monitor.evaluation.snapshot import Blindness
 from monitor.serve.folder import ABOUT, check_fit
 from monitor.serve.remote import ServeConnection, is_served
 from monitor.store import Store, StoreMismatch, StoreUnavailable
-from monitor.store.redis import RedisStore
+from monitor.store.redis import SHARD_BEHIND, RedisStore
 
 T = TypeVar("T")
 
@@ -75,6 +76,12 @@ async def _redis(settings: Settings) -> AsyncIterator[Store]:
         yield store
     finally:
         await store.close()
+
+
+async def blindness(store: Store, now: float) -> tuple[Blindness, ...]:
+    """What the store itself shows of why its figures lack events."""
+    behind = isinstance(store, RedisStore) and await store.behind()
+    return (Blindness(SHARD_BEHIND, now),) if behind else ()
 
 
 async def _warn_of_doubts(store: RedisStore) -> None:

@@ -42,6 +42,15 @@ def migrate(
         fail(str(error))
 
 
+async def _open_source(settings: Settings) -> RedisStore:
+    """Its errors name the options that stand in for the source's settings."""
+    try:
+        return await RedisStore.open(settings)
+    except (Fatal, Unavailable) as error:
+        cause = str(error).replace("set redis.cluster = true", "give --from-cluster")
+        raise Fatal(cause.replace("redis.url", "--from")) from error
+
+
 async def _copy(old: Settings, new: Settings) -> None:
     keys = 0
 
@@ -52,7 +61,7 @@ async def _copy(old: Settings, new: Settings) -> None:
             warn(f"monitor: {keys:,} keys so far")
 
     async with AsyncExitStack() as stack:
-        source = await RedisStore.open(old)
+        source = await _open_source(old)
         stack.push_async_callback(source.close)
         connection = RedisConnection(new.redis)
         stack.push_async_callback(connection.close)

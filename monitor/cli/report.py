@@ -1,10 +1,11 @@
 """`monitor report` prints the report of a running deployment."""
 
 import time
+from dataclasses import replace
 
 from monitor.cli import showing
 from monitor.cli.common import settings_from
-from monitor.cli.deployment import run_on_deployment
+from monitor.cli.deployment import blindness, run_on_deployment
 from monitor.cli.options import (
     ConfigOption,
     HtmlOption,
@@ -37,7 +38,9 @@ def report(
     selection = filters.selection(now)
 
     async def show(store: Store) -> None:
+        blind = await blindness(store, now)
         snapshot = await evaluate(store, settings, now, selection, quoting=True)
+        snapshot = replace(snapshot, blind=blind)
         await showing.show(store, await with_shifts(store, snapshot), as_json, html)
 
     run_on_deployment(settings, show)

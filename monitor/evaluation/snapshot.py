@@ -145,9 +145,9 @@ class Snapshot:
     shifts: dict[str, list[MarkedShift]] = field(default_factory=dict, kw_only=True)
     #: By model. They quote requests, so only a snapshot that is `quoting` has any.
     explanations: dict[str, Explanation] = field(default_factory=dict, kw_only=True)
-    #: Only a report that a worker serves has any.
+    #: Only the reports of a running deployment have any.
     blind: tuple[Blindness, ...] = field(default=(), kw_only=True)
-    #: What the OpenTelemetry data that this worker has read is lacking. Likewise only when served.
+    #: What this worker's OpenTelemetry data is lacking. Only a report that it serves has any.
     incomplete: tuple[str, ...] = field(default=(), kw_only=True)
     #: If such a report leaves out tags and ids, how to see them.
     withheld: str | None = field(default=None, kw_only=True)

@@ -28,6 +28,10 @@ class WorkerMetrics(Metrics):
         self.rebuilding = gauge(
             "rebuilding_partitions", "Partitions of this worker whose state is being rebuilt."
         )
+        self.shards_behind = gauge(
+            "shards_behind",
+            "Shards that have lost writes and aren't yet rebuilt. The figures lack their events.",
+        )
         self.kafka_up = gauge("kafka_up", "1 while Kafka answers and accepts this worker's events.")
         self.redis_up = gauge("redis_up", "1 while Redis answers and accepts this worker's writes.")
         self.redis_memory = gauge(

@@ -14,7 +14,7 @@ from monitor.kafka.reader import Extent, Reader
 from monitor.kafka.resume import Resume, resume
 from monitor.service.messages import partition_name
 from monitor.service.service import Service
-from monitor.store import OffsetMoved, Rebuild
+from monitor.store import Move, OffsetMoved, Rebuild
 
 log = structlog.get_logger()
 
@@ -38,9 +38,10 @@ class Opener:
             raise OffsetMoved(min(offsets, default=None))
         furthest = max(offsets, default=None)
         end = await short_logs.short_end(self._store, name, furthest, extent.end)
+        move = await self._store.moved(name)
         if end is None:
-            plan = await self._plan(own, partition, stored, extent)
-            since = await self._complete_since(own.reader, partition, plan, extent)
+            plan = await self._plan(own, partition, stored, extent, move.offset if move else 0)
+            since = await self._complete_since(own.reader, partition, plan, extent, move)
         else:
             plan = short_logs.resume_short(self._settings.worker, name, furthest, end, extent)
             since = time.time() if plan.incomplete else 0.0
@@ -48,6 +49,8 @@ class Opener:
             if partition in own.cursors:
                 own.cursors[partition] = Cursor(plan.position, plan.sent, None)
             await own.reader.commit({partition: plan.sent})
+        if move:  # A shard that was emptied has forgotten it, and a short log may end before it.
+            await self._store.mark_moved(name, Move(min(move.offset, plan.position), move.time))
         if plan.emptied or plan.incomplete:
             known = await self._store.rebuilt() or Rebuild(0, 0)
             emptied = time.time() if plan.emptied else known.time
@@ -70,13 +73,20 @@ class Opener:
         return Cursor(plan.position, plan.sent, extent.committed, ahead)
 
     async def _plan(
-        self, own: Assignment, partition: TopicPartition, stored: int | None, extent: Extent
+        self,
+        own: Assignment,
+        partition: TopicPartition,
+        stored: int | None,
+        extent: Extent,
+        moved: int,
     ) -> Resume:
-        sent = own.cursors[partition].sent if partition in own.cursors else 0
-        plan = resume(stored, extent, sent=sent, first=self._starts.get(partition_name(partition)))
+        """A rebuild never goes back past the offset at which the store was `moved`."""
+        sent = max(moved, own.cursors[partition].sent if partition in own.cursors else 0)
+        first = self._starts.get(partition_name(partition))
+        plan = resume(stored, extent, sent=sent, horizon=moved, first=first)
         if plan.sent > plan.position and self._settings.worker.rebuild == "horizon":
             horizon = await self._horizon(own.reader, partition, extent)
-            return resume(stored, extent, sent=sent, horizon=horizon)
+            return resume(stored, extent, sent=sent, horizon=max(horizon, moved))
         return plan
 
     async def _horizon(self, reader: Reader, partition: TopicPartition, extent: Extent) -> int:
@@ -88,10 +98,17 @@ class Opener:
         return first[0] if first else extent.end
 
     async def _complete_since(
-        self, reader: Reader, partition: TopicPartition, plan: Resume, extent: Extent
+        self,
+        reader: Reader,
+        partition: TopicPartition,
+        plan: Resume,
+        extent: Extent,
+        move: Move | None,
     ) -> float:
         if not plan.incomplete:
             return 0.0
+        if move and plan.position == move.offset:
+            return move.time
         if plan.position > extent.start:
             return time.time() - self._settings.join.horizon
         oldest = await reader.first_since(partition, 0)

@@ -8,7 +8,7 @@ import structlog
 from monitor.kafka.metrics import WorkerMetrics
 from monitor.service.health import Health
 from monitor.store import StoreUnavailable
-from monitor.store.redis import RedisStore
+from monitor.store.redis import SHARD_BEHIND, RedisStore
 from monitor.store.redis_connection import SAFE_POLICY
 
 log = structlog.get_logger()
@@ -36,8 +36,8 @@ class RedisProbe:
             self._metrics.state_lost.set(rebuild.time if rebuild else 0)
             if len(self._store.shards) > 1:
                 self._note_placement(await self._store.placement())
-                behind = bool(await self._store.behind())
-                self._health.lacks("a shard has lost writes, and is not yet rebuilt", behind)
+                self._metrics.shards_behind.set(behind := len(await self._store.behind()))
+                self._health.lacks(SHARD_BEHIND, behind > 0)
             with suppress(StoreUnavailable):  # An ACL may forbid INFO.
                 info = await self._store.info()
                 self._metrics.redis_memory.set(info.used_bytes)

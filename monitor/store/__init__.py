@@ -5,6 +5,7 @@
 
 from monitor.store.base import (
     Document,
+    Move,
     OffsetMoved,
     Position,
     Rebuild,
@@ -18,6 +19,7 @@ from monitor.store.memory import MemoryStore
 __all__ = [
     "Document",
     "MemoryStore",
+    "Move",
     "OffsetMoved",
     "Position",
     "Rebuild",

@@ -58,6 +58,17 @@ class Rebuild(NamedTuple):
     complete_since: float
 
 
+class Move(NamedTuple):
+    """A partition's offset when its store was copied into several shards, and when that was.
+
+    Sums can't be divided by request, so shard 0 took all those of earlier messages. A shard that
+    counted any of them again would count it twice.
+    """
+
+    offset: int
+    time: float
+
+
 class _ReadsAndReserves(Protocol):
     """Any method of a shard or a store may raise `StoreUnavailable`. None blocks the event loop."""
 
@@ -111,6 +122,12 @@ class Store(_ReadsAndReserves, Protocol):
 
     async def shard_offsets(self, partition: str) -> list[int]:
         """The offsets at which shards have a partition, in order and without repeats."""
+
+    async def moved(self, partition: str) -> Move | None:
+        """What any shard remembers of a partition's move."""
+
+    async def mark_moved(self, partition: str, move: Move) -> None:
+        """Have every shard remember it. A store of one shard needn't."""
 
     async def catalog(self) -> Catalog:
         """Every stream that has sums, retired or not."""

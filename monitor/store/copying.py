@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 import msgpack
 import numpy as np
 
+from monitor.errors import Fatal
 from monitor.join import groups
 from monitor.join.claims import as_claims, claims_id, counts_in
+from monitor.store.lease import LEASE
 from monitor.store.redis_keys import named_bucket
 from monitor.store.redis_scripts import ScriptCall
 from monitor.store.redis_shard import RedisShard
@@ -31,9 +33,16 @@ _Placing = Callable[[list[_String], int], Iterator[tuple[int, _String]]]
 async def copy_shard(
     source: RedisShard, targets: Sequence[RedisShard], copied: Callable[[int], None]
 ) -> None:
-    """Copy all but `meta`, the offsets and the catalog. `copied` is told of each few keys."""
-    keys, seen = source.keys, {source.keys.offsets, *source.keys.catalog}
+    """Copy all but `meta`, the offsets and the catalog. `copied` is told of each few keys.
+
+    Raises `Fatal` on finding that a worker is running.
+    """
+    keys, seen = source.keys, {source.keys.offsets, source.keys.moved, *source.keys.catalog}
     async for found in source.connection.scan(keys.base):
+        if any(key.startswith(keys.evaluation) and key.endswith(LEASE) for key in found):
+            raise Fatal(
+                "a worker is running on the source: stop them all with SIGTERM, and try again"
+            )
         records = [key for key in found if key.startswith(keys.record)]
         # A scan may give a key twice, and a bucket that was appended twice would count double.
         others = [k for k in dict.fromkeys(found) if not (k.startswith(keys.record) or k in seen)]
@@ -46,7 +55,7 @@ async def copy_shard(
             some = buckets[start : start + _BUCKETS_AT_ONCE]
             await _copy_strings(source, some, targets, "APPEND", _as_buckets)
         for key in set(others) - {*buckets}:
-            if not key.startswith(keys.handover):
+            if not key.startswith((keys.handover, keys.evaluation)):
                 await _copy_whole(source, key, targets[0])
         copied(len(records) + len(others))
 

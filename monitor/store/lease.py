@@ -11,6 +11,8 @@ from monitor.store.redis_scripts import source
 
 #: A lease that isn't renewed for this long is free.
 LEASE_SECONDS = 6
+#: How a lease's key ends.
+LEASE = ":lease"
 #: A publication is written and read in pieces of this many bytes.
 _PIECE = 1 << 18
 
@@ -27,8 +29,8 @@ class EvaluationLease:
 
     def __init__(self, settings: Settings, name: str) -> None:
         self._connection = RedisConnection(settings.redis)
-        base = f"{ShardKeys(settings.redis.prefix).base}e:{name}:"
-        self._keys = [base + "lease", base + "draft", base + "latest"]
+        base = f"{ShardKeys(settings.redis.prefix).evaluation}{name}"
+        self._keys = [base + LEASE, base + ":draft", base + ":latest"]
         self._holder = uuid4().hex
 
     async def close(self) -> None:

@@ -14,7 +14,15 @@ from monitor.join import groups
 from monitor.join.basis import Basis
 from monitor.join.relations import collide
 from monitor.routing.budget import Claim, QueueHour
-from monitor.store.base import COMPACT_EVERY, CountShare, Document, OffsetMoved, Position, Rebuild
+from monitor.store.base import (
+    COMPACT_EVERY,
+    CountShare,
+    Document,
+    Move,
+    OffsetMoved,
+    Position,
+    Rebuild,
+)
 from monitor.store.change import Change, Loaded
 from monitor.store.compaction import Compactor
 from monitor.streams import Stream
@@ -108,6 +116,12 @@ class MemoryStore:
 
     async def shard_offsets(self, partition: str) -> list[int]:
         return list((await self.offsets([partition])).values())
+
+    async def moved(self, partition: str) -> Move | None:
+        return None
+
+    async def mark_moved(self, partition: str, move: Move) -> None:
+        pass
 
     async def catalog(self) -> Catalog:
         return self._catalog

@@ -15,6 +15,7 @@ from uuid import uuid4
 from monitor.config import Settings
 from monitor.errors import Fatal
 from monitor.join.basis import Basis
+from monitor.store.base import Move
 from monitor.store.copying import copy_shard
 from monitor.store.redis import RedisStore
 from monitor.store.redis_connection import RedisConnection
@@ -46,8 +47,10 @@ async def migrate(
     """
     format = await _format(source.shards[0])
     if format is None:
-        prefix = source.shards[0].keys.tag
-        raise Fatal(f"Redis at {source.connection.address} holds nothing under the prefix {prefix}")
+        raise Fatal(
+            f"Redis at {source.connection.address} holds nothing under the prefix "
+            f"{source.shards[0].keys.tag}: check the database's number in --from, and --from-prefix"
+        )
     before, basis = await _Standing.of(source), await _basis(source, settings)
     if any(source.trails(*pair) for pair in permutations(before.offsets, 2)):
         raise Fatal(
@@ -67,8 +70,11 @@ async def migrate(
         raise Fatal("the target restarted, moved or failed over during the copy: try again")
     # A sharded store doesn't say whether its data needs format 2, so it is taken to.
     least = min(int(format), SHARDED - 1)
+    offsets = dict(ChainMap(*before.offsets))
+    for partition, offset in offsets.items():
+        await target.mark_moved(partition, Move(offset, time.time()))
     for shard in reversed(target.shards):
-        await _finish(shard, dict(ChainMap(*before.offsets)), catalog, basis, least)
+        await _finish(shard, offsets, catalog, basis, least)
     return target
 
 
@@ -105,7 +111,8 @@ async def _begin(target: RedisStore, settings: Settings) -> None:
     if any([await _format(shard) for shard in target.shards]):
         raise Fatal(
             f"Redis at {connection.address} already holds a store under the prefix "
-            f"{settings.redis.prefix}: choose another redis.prefix for the copy"
+            f"{settings.redis.prefix}. Unless that is a finished copy that you can use, "
+            "choose another redis.prefix"
         )
     for shard in target.shards:
         await _write_meta(shard, shard.stamp.fields() | {"format": UNFINISHED})

@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from monitor.config import Settings
 from monitor.events import Batch
 from monitor.routing.budget import Claim, QueueHour
-from monitor.store.base import CountShare, Document, Position, Rebuild, StoreUnavailable
+from monitor.store.base import CountShare, Document, Move, Position, Rebuild, StoreUnavailable
 from monitor.store.redis_connection import RedisConnection, ServerInfo
 from monitor.store.redis_keys import ShardKeys, shard_tags
 from monitor.store.redis_shard import RedisShard
@@ -23,6 +23,9 @@ from monitor.sums.buckets import Bucket
 from monitor.sums.catalog import Catalog
 
 T = TypeVar("T")
+
+#: How a report says that `behind` has found any.
+SHARD_BEHIND = "a shard has lost writes, and is not yet rebuilt"
 
 
 class RedisStore:
@@ -82,14 +85,36 @@ class RedisStore:
         each = await together(shard.offsets() for shard in self.shards)
         return sorted({offsets[partition] for offsets in each if partition in offsets})
 
-    async def behind(self) -> list[int]:
-        """The numbers of the shards that are known to have lost writes, and are not yet rebuilt.
+    async def moved(self, partition: str) -> Move | None:
+        each = await together(shard.moved(partition) for shard in self.shards)
+        return min(filter(None, each), default=None)
 
-        Shard 0 commits each batch last, so no other is behind it for any other reason.
-        """
+    async def mark_moved(self, partition: str, move: Move) -> None:
+        if len(self.shards) > 1:
+            await together(shard.mark_moved(partition, move) for shard in self.shards)
+
+    async def behind(self) -> list[int]:
+        """The numbers of the shards that are known to have lost writes, and are not yet rebuilt."""
+        return [0] * await self._first_is_behind() + await self._others_behind()
+
+    async def _others_behind(self) -> list[int]:
+        """Shard 0 commits each batch last, so no other is behind it for any other reason."""
         first = await self._first.offsets()
         others = await together(shard.offsets() for shard in self.shards[1:])
         return [number for number, own in enumerate(others, 1) if self.trails(own, first)]
+
+    async def _first_is_behind(self) -> bool:
+        """Shard 0 may be one batch behind the others, but had counted all that came before it."""
+        if not (others := self.shards[1:]):
+            return False
+        used = any(await together(shard.has_streams() for shard in others))
+        first, *each = await together(shard.offsets() for shard in self.shards)
+        reached: dict[str, int] = {}
+        for shard, offsets in zip(others, each, strict=True):
+            for partition in (p for p in offsets if offsets[p] > first.get(p, 0)):
+                if end := await shard.last_but_one(partition, offsets[partition]):
+                    reached[partition] = max(end, reached.get(partition, 0))
+        return (used and not first) or self.trails(await self._first.offsets(), reached)
 
     def trails(self, offsets: Mapping[str, int], others: Mapping[str, int]) -> bool:
         """Whether a shard with some offsets has yet to count what one with others has."""
@@ -112,7 +137,7 @@ class RedisStore:
 
     async def journal(self, before: float) -> list[Bucket]:
         """The drift tests wait for a rebuild, or they would take half-counted hours as whole."""
-        if behind := await self.behind():
+        if behind := await self._others_behind():
             raise StoreUnavailable(f"shard {behind[0]} has lost writes, and is not yet rebuilt")
         return await self._first.journal(before)
 

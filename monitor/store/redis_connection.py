@@ -90,6 +90,8 @@ class RedisConnection:
             cause = str(error)
             if isinstance(error, MovedError):
                 cause = "it is a node of a cluster, so set redis.cluster = true"
+            elif "Cluster mode is not enabled" in cause:
+                cause = "it isn't a node of a cluster, so don't set redis.cluster = true"
             elif type(error) is ClusterError:  # The client gave up following redirections.
                 cause = "a shard's slot is being moved, and it can't be used until that ends"
             pool = None if self.is_cluster else self.client.connection_pool

@@ -20,6 +20,7 @@ class ShardKeys:
         self.base = base = f"{{{tag}}}:1:"
         self.offsets, self.journal = base + "offsets", base + "journal"
         self.documents, self.rebuilt = base + "documents", base + "rebuilt"
+        self.moved, self.evaluation = base + "moved", base + "e:"
         self.catalog = [base + "streams", base + "first", base + "last"]
         #: A record's key is this and its id, and a handover's is this and its partition.
         self.record, self.handover = base + "r:", base + "handover:"

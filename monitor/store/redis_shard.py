@@ -12,6 +12,7 @@ from monitor.join.basis import decode_basis
 from monitor.routing.budget import Claim, QueueHour
 from monitor.store.base import (
     Document,
+    Move,
     OffsetMoved,
     Position,
     Rebuild,
@@ -102,6 +103,23 @@ class RedisShard:
         after = "-inf" if position.expected is None else f"({position.expected}"
         key = self.keys.handover + position.partition
         return list(await self.connection.run("ZRANGEBYSCORE", key, after, position.next))
+
+    async def has_streams(self) -> bool:
+        return bool(await self.connection.run("EXISTS", self.keys.catalog[0]))
+
+    async def last_but_one(self, partition: str, offset: int) -> int | None:
+        """Where its last handover but one ended, of those up to an offset."""
+        key, client = self.keys.handover + partition, self.connection.client
+        with self.connection.reaching():
+            found = await client.zrevrangebyscore(key, offset, "-inf", 1, 1, withscores=True)
+        return int(found[0][1]) if found else None
+
+    async def moved(self, partition: str) -> Move | None:
+        stored = await self.connection.run("HGET", self.keys.moved, partition)
+        return Move(*json.loads(stored)) if stored else None
+
+    async def mark_moved(self, partition: str, move: Move) -> None:
+        await self.connection.run("HSET", self.keys.moved, partition, json.dumps(move))
 
     async def offsets(self) -> dict[str, int]:
         stored = await self.connection.run("HGETALL", self.keys.offsets)

@@ -1,7 +1,12 @@
 """Real workers on a real cluster. `test_chaos.py` has its failures under load."""
 
 import re
+import time
+from datetime import datetime
 from pathlib import Path
+
+import pytest
+import redis
 
 from monitor.store.redis_keys import ShardKeys, shard_tags
 from tests.integration.upgrade import traffic
@@ -39,6 +44,13 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
 
     url = as_the_manuals_user(redis_cluster, deployment.name)
     deployment.settings |= {"redis__url": url, "redis__cluster": True}
+    mistakes = {
+        ("--from", url): "so give --from-cluster",
+        ("--from", redis_url, "--from-cluster"): "so don't give --from-cluster",
+        ("--from", "127.0.0.1:1"): "--from must look like",
+    }
+    for options, remedy in mistakes.items():
+        assert remedy in deployment.run("migrate", *options, check=False).stderr
     assert "into 3 shard(s)" in deployment.run("migrate", "--from", redis_url).stdout
     changed = differences(report, deployment.report())
     assert [line for line in changed if not re.search("/(time|until): ", line)] == []
@@ -58,6 +70,47 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
     node = redis_cluster.primary_of(redis_cluster.slot_of(deployment.name))
     del deployment.settings["redis__cluster"]
     assert "holds format 3" in deployment.run("report", check=False, redis__url=node.url).stderr
+
+
+@pytest.mark.parametrize("rebuild", ["horizon", "everything"])
+def test_a_rebuild_counts_nothing_from_before_a_move_and_says_so(deploy, kafka, redis_url, rebuild):
+    def send(ids):
+        deployment.produce("predictions", predictions(ids))
+        deployment.produce("labels", [{"id": id, "correct": True} for id in ids])
+        deployment.drain()
+
+    def empty(shard):
+        with redis.from_url(redis_url) as client:
+            client.delete(*client.keys(f"{{{shard_tags(prefix, 3)[shard]}}}:*"))
+
+    def counted():
+        ends = kafka.end_offsets(deployment.topics["predictions"], deployment.topics["labels"])
+        wanted = {f"{p.topic}/{p.partition}".encode(): b"%d" % end for p, end in ends.items()}
+        offsets = [ShardKeys(tag).offsets for tag in shard_tags(prefix, 3)]
+        with redis.from_url(redis_url) as client:
+            wait_for(lambda: all(client.hgetall(key) == wanted for key in offsets), "the rebuild")
+        report = deployment.report()
+        since = datetime.fromisoformat(report["complete_since"]).timestamp()
+        return report["events"]["predictions"], report["models"]["m"]["labelled"], since > moved - 1
+
+    deployment = deploy(kafka__partitions=2, worker__rebuild=rebuild)
+    worker = deployment.worker()
+    send(range(60))
+    worker.stop()
+    prefix, moved = f"{deployment.name}-moved", time.time()
+    deployment.settings |= {"redis__prefix": prefix, "redis__shards": 3}
+    deployment.run("migrate", "--from", redis_url, "--from-prefix", deployment.name)
+    worker = deployment.worker()
+    send(range(60, 100))
+    for shard in (1, 2):
+        empty(shard)
+        assert counted() == (100, 100, True)
+
+    worker.stop()
+    empty(0)
+    assert ["lost writes" in each["cause"] for each in deployment.report()["blind"]] == [True]
+    deployment.worker()
+    assert counted() == (40, 40, True)
 
 
 def test_shards_that_stand_apart_all_restart_on_a_recreated_topic(deploy, kafka, redis_cluster):

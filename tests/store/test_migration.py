@@ -8,9 +8,10 @@ import redis
 
 from monitor.errors import Fatal
 from monitor.store import StoreMismatch, StoreUnavailable
+from monitor.store.lease import EvaluationLease
 from monitor.store.redis import RedisStore
 from monitor.store.redis_connection import RedisConnection
-from tests.store.shards import counting, migrated, settings_for
+from tests.store.shards import PARTITION, counting, migrated, settings_for
 from tests.support import NOW, differences, mixed_traffic, stated
 
 SECTIONS = {
@@ -132,6 +133,23 @@ def test_half_a_copy_stops_workers_and_is_made_again(redis_url):
         asyncio.run(check(client))
 
 
+def test_a_store_is_not_copied_while_a_worker_has_its_lease(redis_url):
+    old, new = settings_for(redis_url), settings_for(redis_url, 2)
+
+    async def check():
+        async with counting(old, [stated(1)]) as original:
+            await original.count()
+        lease = EvaluationLease(old, "any")
+        await lease.claim()
+        with pytest.raises(Fatal, match="a worker is running"):
+            await migrated(old, new)
+        await lease.release()
+        await lease.close()
+        await migrated(old, new)
+
+    asyncio.run(check())
+
+
 def test_shards_that_stopped_within_a_batch_are_not_mixed(redis_url):
     async def check():
         old = settings_for(redis_url, 2)
@@ -143,3 +161,31 @@ def test_shards_that_stopped_within_a_batch_are_not_mixed(redis_url):
             await migrated(old, settings_for(redis_url))
 
     asyncio.run(check())
+
+
+def test_figures_are_still_made_when_shard_0_has_lost_what_later_labels_took_back(redis_url):
+    before = [payment(n) for n in range(30)] + [stated(n) for n in range(30)]
+    before += [{"id": n, "correct": True, "time": NOW - 9} for n in range(30)]
+    after = [{"id": f"p{n}", "label": 1, "prediction": payment(n)} for n in range(30)]
+    after += [{"id": n, "correct": False} for n in range(30)]
+    after += [stated(n, correct=True) for n in range(30, 35)] + [
+        payment(30),
+        stated("o", model="o"),
+    ]
+    old, new = settings_for(redis_url, **SECTIONS), settings_for(redis_url, 3, **SECTIONS)
+
+    async def check(client):
+        async with counting(old, before) as original:
+            await original.count()
+        await migrated(old, new)
+        async with counting(new, before + after) as copy:
+            await copy.count()
+            keys = copy.store.shards[0].keys
+            client.delete(*client.keys(f"{{{keys.tag}}}:*"))
+            client.hset(keys.offsets, PARTITION, (await copy.store.moved(PARTITION)).offset)
+            await copy.count()
+            report = await copy.report()
+            assert report["models"]["o"]["predictions"] == 1
+
+    with redis.from_url(redis_url) as client:
+        asyncio.run(check(client))

@@ -97,6 +97,25 @@ def test_a_shard_that_is_behind_is_named_and_holds_up_the_drift_tests(redis_url)
         asyncio.run(check(client))
 
 
+@pytest.mark.parametrize("kept", [0, 1], ids=["emptied", "set back"])
+def test_shard_0_is_behind_once_it_lacks_more_than_a_batch(redis_url, kept):
+    async def check(client):
+        async with counting(settings_for(redis_url, 3), map(stated, range(130))) as run:
+            await run.count(kept)
+            restore = run.saved(client, 0)
+            assert await run.store.behind() == []
+            await run.count()
+            restore()
+            assert await run.store.behind() == [0]
+            await run.count(1)
+            assert await run.store.behind() == [0]
+            await run.count()
+            assert await run.store.behind() == []
+
+    with redis.from_url(redis_url) as client:
+        asyncio.run(check(client))
+
+
 @pytest.mark.parametrize(("topic", "behind"), [("monitor.labels", [1]), ("no.longer.read", [])])
 def test_a_shard_that_lacks_a_partition_is_behind_if_that_is_read(redis_url, topic, behind):
     async def check():
@@ -121,6 +140,7 @@ def test_the_page_is_blind_while_a_shard_is_behind(redis_url):
             empty()
             await probe.check()
             assert ["lost writes" in each.cause for each in health.blind()] == [True]
+            assert metrics.registry.get_sample_value("monitor_worker_shards_behind") == 1
             await run.count()
             await probe.check()
             assert health.blind() == []
@@ -213,7 +233,7 @@ def test_a_cluster_and_a_single_node_are_told_apart(redis_url, redis_cluster):
         return str(raised.value)
 
     assert "set redis.cluster = true" in asyncio.run(refusal(settings_for(redis_cluster.url, 3)))
-    assert "not enabled" in asyncio.run(refusal(settings_for(redis_url, cluster=True)))
+    assert "isn't a node" in asyncio.run(refusal(settings_for(redis_url, cluster=True)))
     other = redis_cluster.url.removesuffix("/0") + "/1"
     assert "only database 0" in asyncio.run(refusal(settings_for(other, cluster=True)))
 

@@ -92,13 +92,13 @@ class JsonReport(ReportPart):
     dated: bool
     """Whether the input has times. If not, every time in this report is made up: go by the rows."""
     blind: list[BlindReport]
-    """Why the figures may be out of date. Only `GET /v1/report` can have any."""
+    """Why the figures may be out of date. `monitor report` knows only of a shard's lost writes."""
     incomplete: list[str]
     """What OpenTelemetry data lacks, such as the replies. Only `GET /v1/report` can have any."""
     withheld: str | None
     """If `GET /v1/report` leaves out the tags and ids of requests, how to see them."""
     complete_since: str | None
-    """If Redis was lost and rebuilt, the time from which the figures are complete."""
+    """After a rebuild, the time from which the figures are complete. 1970 means always."""
     events: EventsReport
     """Counts of the events that were read."""
     unjoined_labels: UnjoinedLabelsReport
