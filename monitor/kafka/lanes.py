@@ -1,7 +1,6 @@
 """Counts several partitions at once, so that one batch works while others wait for a server."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -13,29 +12,22 @@ from monitor.service.messages import Partition
 IN_FLIGHT, _BYTES_IN_FLIGHT = 4, 2 * MAX_BATCH_BYTES
 #: The most batches that wait for their turn.
 WAITING = 16
-#: The most seconds for which a batch gives way to urgent ones.
-GIVES_WAY = 1.0
 
 
 class Lanes:
     """Each partition has at most one batch in flight, and one that waits.
 
     A batch that waits takes in the messages that follow it, so it is up to date when its turn
-    comes. The batch that has waited longest goes first, but one that isn't `urgent` gives way
-    to those that are, unless that holds up the fetching. A batch's cost is largely fixed when it
-    has many streams, so a few large batches of labels delay escalations less than many small ones.
+    comes. The batch that has waited longest goes first.
     """
 
     def __init__(
         self,
         count: Callable[[Read], Coroutine[Any, Any, None]],
         batch_size: Callable[[Partition], int],
-        urgent: Callable[[Partition], bool],
     ) -> None:
-        self._count, self._batch_size, self._urgent = count, batch_size, urgent
+        self._count, self._batch_size = count, batch_size
         self._waiting: dict[Partition, Read] = {}
-        #: Until when.
-        self._giving_way: dict[Partition, float] = {}
         #: With each batch's bytes.
         self._flying: dict[Partition, tuple[asyncio.Task[None], int]] = {}
         self._pauses, self._pausing = 0, asyncio.Lock()
@@ -47,16 +39,9 @@ class Lanes:
 
     async def add(self, read: Read) -> None:
         """Return once the batch has a place to wait. Call it from one task at a time."""
-        partition = read.fetched.partition
-        if not self._with_place(read):
-            self._giving_way.clear()
-            self._start_those_due()
         while not (placed := self._with_place(read)):
             await self._next_move()
-        if partition not in self._waiting and not self._urgent(partition):
-            self._giving_way[partition] = time.monotonic() + GIVES_WAY
-            asyncio.get_running_loop().call_later(GIVES_WAY, self._start_those_due)
-        self._waiting[partition] = placed
+        self._waiting[read.fetched.partition] = placed
         self._start_those_due()
 
     @asynccontextmanager
@@ -89,16 +74,12 @@ class Lanes:
     def _start_those_due(self) -> None:
         if self._pauses or self._failure:
             return
-        ready = [each for each in self._waiting if each not in self._flying]
-        if any(map(self._urgent, [*self._flying, *ready])):
-            ready = [each for each in ready if self._giving_way.get(each, 0) <= time.monotonic()]
-        for partition in ready:
+        for partition in [each for each in self._waiting if each not in self._flying]:
             read = self._waiting[partition]
             size = read.size + sum(size for _, size in self._flying.values())
             if self._flying and (len(self._flying) >= IN_FLIGHT or size > _BYTES_IN_FLIGHT):
                 return
             del self._waiting[partition]
-            self._giving_way.pop(partition, None)
             self._flying[partition] = asyncio.create_task(self._fly(read)), read.size
             self._moved.set()
 

@@ -48,11 +48,11 @@ class Partitions:
         self, settings: Settings, service: Service, metrics: WorkerMetrics, opener: Opener
     ) -> None:
         self._sizes = BatchSizes(settings.worker)
+        self.lanes = Lanes(self._handle, self.batch_size)
         self._settings, self._metrics, self._opener = settings, metrics, opener
         self._store, self._consumer, self._health = service.store, service.consumer, service.health
         topics = settings.kafka.topics
         self._roles: dict[str, Role] = {topics.predictions: "predictions", topics.labels: "labels"}
-        self.lanes = Lanes(self._handle, self.batch_size, lambda p: p.topic == topics.predictions)
         self._read_back = ReadBack(settings.kafka)
         self._current: Assignment | None = None
         self._reader: Reader | None = None

@@ -258,16 +258,12 @@ def read(partition, start, count=1, size=1, seek=0):
     return Read(Fetched(Partition("t", partition), start, start + count, messages), size, seek)
 
 
-#: The first partition that isn't urgent.
-LABELS = 100
-
-
 class Held:
     """Lanes whose batches end only when they are let go."""
 
     def __init__(self):
         self.begun, self.go = [], asyncio.Event()
-        self.lanes = lanes.Lanes(self._count, lambda _: 3, lambda each: each.partition < LABELS)
+        self.lanes = lanes.Lanes(self._count, lambda _: 3)
 
     async def _count(self, read):
         partition, start, end, _ = read.fetched
@@ -304,25 +300,6 @@ def test_what_waits_and_what_is_in_flight_are_bounded(reads, taken, begun):
     assert asyncio.run(run()) == (taken, begun)
 
 
-@pytest.mark.parametrize("until", ["predictions end", "it is full", "its time is up"])
-def test_a_batch_of_labels_gives_way_to_predictions(until, monkeypatch):
-    async def run():
-        held = Held()
-        await held.offer([read(0, 0), read(LABELS, 0), read(LABELS, 1, count=2), read(1, 0)])
-        assert held.begun == [(0, 0, 1), (1, 0, 1)]
-        if until == "predictions end":
-            held.go.set()
-        elif until == "it is full":
-            assert await held.offer([read(LABELS, 3)]) == 1
-        async with asyncio.timeout(20):
-            while len(held.begun) < 3:
-                await asyncio.sleep(0.01)
-        return held.begun[2:]
-
-    monkeypatch.setattr(lanes, "GIVES_WAY", 0.5 if until == "its time is up" else 600)
-    assert asyncio.run(run()) == [(LABELS, 0, 3)]
-
-
 def test_a_pause_waits_for_the_batches_in_flight_and_holds_back_the_rest():
     async def run():
         held = Held()
@@ -343,7 +320,7 @@ def test_a_batchs_error_is_raised_and_nothing_starts_after_it():
         raise ZeroDivisionError
 
     async def run():
-        failing = lanes.Lanes(fail, lambda _: 1, lambda _: True)
+        failing = lanes.Lanes(fail, lambda _: 1)
         await failing.add(read(0, 0))
         await failing.add(read(0, 1))
         with pytest.raises(ZeroDivisionError):
