@@ -551,6 +551,15 @@ groups:
           summary: Redis uses {{ $value | humanizePercentage }} of its memory. At 100% the workers pause.
           runbook: docs/runbook.md#monitorredisnearlyfull
 
+      - alert: MonitorShardBehind
+        expr: max by (namespace, job) (monitor_worker_shards_behind) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Redis shard has lost writes and isn't yet rebuilt, so the figures lack its events.
+          runbook: docs/runbook.md#monitorshardbehind
+
       - alert: MonitorRedisEvicting
         expr: |
           max by (namespace, job) (monitor_worker_redis_evicted_keys)

@@ -602,6 +602,23 @@ tests:
               summary: A fault in the monitor itself sent messages to the dead-letter topic.
               runbook: docs/runbook.md#monitorinternalerror
 
+  - name: a shard that takes long to rebuild alerts, and a quick failover is let be
+    interval: 1m
+    input_series:
+      - {series: 'monitor_worker_shards_behind{job="j", instance="a"}', values: 0x1 1x9 0x5}
+      - {series: 'monitor_worker_shards_behind{job="j", instance="b"}', values: 0x1 1x9 0x5}
+      - {series: 'monitor_worker_shards_behind{job="quick", instance="a"}', values: 0x4 1x2 0x9}
+    alert_rule_test:
+      - {alertname: MonitorShardBehind, eval_time: 6m}
+      - alertname: MonitorShardBehind
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: j, severity: warning}
+            exp_annotations:
+              summary: A Redis shard has lost writes and isn't yet rebuilt, so the figures lack its events.
+              runbook: docs/runbook.md#monitorshardbehind
+      - {alertname: MonitorShardBehind, eval_time: 12m}
+
   - name: Redis evicts while its only worker is replaced, and old evictions are let be
     interval: 1m
     input_series:
