@@ -97,7 +97,9 @@ class RedisConnection:
             pool = None if self.is_cluster else self.client.connection_pool
             if isinstance(error, ReadOnlyError) and isinstance(pool, PrimaryPool):
                 pool.dial_again()
-            raise StoreUnavailable(f"Redis at {self.address}: {cause}") from error
+            # The node at fault may be another than the one through which a cluster was found.
+            server = "The Redis cluster" if self.is_cluster else "Redis"
+            raise StoreUnavailable(f"{server} at {self.address}: {cause}") from error
 
     async def run(self, command: str, key: str, *arguments: Any) -> Any:
         """Run a command whose keys are all in the slot of its first."""
