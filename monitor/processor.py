@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.config import Settings
 from monitor.events import Batch, Label, Origin, Reject, Rows
+from monitor.join.predictions import as_counted
 from monitor.join.records import Entries
 from monitor.prepare import ScoredBatch, prepare
 from monitor.routing import budget, by_client
@@ -54,6 +55,16 @@ class ReviewIntake(Protocol):
 
         It is called before each try at a commit, and may raise `Unavailable`.
         """
+
+    async def restore(
+        self,
+        escalations: Sequence[Escalation],
+        predictions: Entries,
+        stamps: Sequence[float],
+        labels: Rows[Label],
+        now: float,
+    ) -> None:
+        """The same for a rebuild, which gives the stamp of each escalation's prediction too."""
 
 
 class SendOnce:
@@ -148,6 +159,9 @@ class Processor:
         the same `send`. Calls for different partitions may overlap.
         """
         policy = self.policy
+        if self.reviews and past:
+            # It takes the whole batch, since shard 0 may have lost the reviews of every share.
+            await _restore(self.reviews, prepare(batch, policy, now), batch.labels, past)
 
         async def count(shard: Shard, share: Batch) -> Receipt:
             scored = prepare(share, policy, now, self._replayed)
@@ -180,8 +194,7 @@ class Processor:
                 raise TooHeavy(weight)
             events = []
             if self._escalates and not past:
-                events = escalations(scored.scores, scored.routes, reasons, stepped.escalated)
-                by_client.reword(events, stepped.escalated, scored.scores, scored.client_held)
+                events = _events(scored, reasons, stepped.escalated)
             if send and not past:
                 await send(events, stepped.rejects)
             if self.reviews and not past:
@@ -198,6 +211,25 @@ class Processor:
                     weight,
                 )
             retries += 1
+
+
+def _events(batch: ScoredBatch, reasons: Ints, rows: Ints) -> list[Escalation]:
+    events = escalations(batch.scores, batch.routes, reasons, rows)
+    by_client.reword(events, rows, batch.scores, batch.client_held)
+    return events
+
+
+async def _restore(
+    reviews: ReviewIntake, batch: ScoredBatch, labels: Rows[Label], past: PastDecisions
+) -> None:
+    """Give the inbox what the first pass gave it for a batch."""
+    escalated, reasons = past.look_up(batch.scores)
+    escalated[list(batch.scores.refused)] = False
+    rows = np.flatnonzero(escalated & ~batch.carried)
+    # The inbox only grades these entries, so they need no stream.
+    entries = as_counted(batch.entries, np.zeros_like(reasons), reasons, batch.carried).take(rows)
+    stamps = batch.stamps[rows].tolist()
+    await reviews.restore(_events(batch, reasons, rows), entries, stamps, labels, batch.now)
 
 
 def _weight(ids: list[str], change: Change) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -42,21 +42,59 @@ class Intake:
         labels: Rows[Label],
         now: float,
     ) -> None:
-        if answers := _held_answers(escalations, predictions):
-            # At the cap audits go in first, so that those that are kept are still a fair sample.
-            ids = sorted(answers, key=lambda id: (not answers[id][0].audit, -answers[id][0].cost))
-            lost = await self._store(
-                ids, lambda id, review: self._lifecycle.escalated(id, review, answers[id], now)
-            )
-            await self._turn_away(Counter(answers[id][0].queue for id in lost), now)
-        if reviews := _review_labels(labels, now + self._future):
+        answers = _held_answers(escalations, predictions)
+        await self._add_answers(
+            answers, lambda id, review: self._lifecycle.escalated(id, review, answers[id], now), now
+        )
+        verdicts = _review_labels(labels, now + self._future)
+        await self._add_verdicts(verdicts, dict.fromkeys(verdicts, now))
 
-            def label(id: str, review: Review | None) -> Review:
-                return self._lifecycle.labelled(id, review, reviews[id], now)
+    async def restore(
+        self,
+        escalations: Sequence[Escalation],
+        predictions: Entries,
+        stamps: Sequence[float],
+        labels: Rows[Label],
+        now: float,
+    ) -> None:
+        """Put back what the store has lost, dated by when its messages were written.
 
-            # One that closes an open request goes in even at the cap, since that frees room.
-            if left := await self._store(reviews, label):
-                await self._records.update(left, lambda id, review: review and label(id, review))
+        What is older than a request stays open is passed over, since it may have been deleted.
+        """
+        since = now - self._lifecycle.patience
+        written = _dated([event["id"] for event in escalations][::-1], stamps[::-1], since, now)
+        held = _held_answers(escalations, predictions)
+        answers = {id: held[id] for id in held if id in written}
+
+        def put_back(id: str, review: Review | None) -> Review | None:
+            known = {answer.event_id for answer in review.answers} if review else ()
+            lost = [answer for answer in answers[id] if answer.event_id not in known]
+            return self._lifecycle.escalated(id, review, lost, written[id]) if lost else review
+
+        await self._add_answers(answers, put_back, now)
+        labelled = _dated(labels.values("id"), labels.stamps, since, now)
+        verdicts = _review_labels(labels, now + self._future)
+        await self._add_verdicts({id: v for id, v in verdicts.items() if id in labelled}, labelled)
+
+    async def _add_answers(
+        self, answers: Mapping[str, list[HeldAnswer]], revise: Revise, now: float
+    ) -> None:
+        if not answers:
+            return
+        # At the cap audits go in first, so that those that are kept are still a fair sample.
+        ids = sorted(answers, key=lambda id: (not answers[id][0].audit, -answers[id][0].cost))
+        lost = await self._store(ids, revise)
+        await self._turn_away(Counter(answers[id][0].queue for id in lost), now)
+
+    async def _add_verdicts(
+        self, verdicts: Mapping[str, list[ReviewVerdict]], times: Mapping[str, float]
+    ) -> None:
+        def label(id: str, review: Review | None) -> Review:
+            return self._lifecycle.labelled(id, review, verdicts[id], times[id])
+
+        # One that closes an open request goes in even at the cap, since that frees room.
+        if verdicts and (left := await self._store(verdicts, label)):
+            await self._records.update(left, lambda id, review: review and label(id, review))
 
     async def _store(self, ids: Collection[str], revise: Revise) -> Collection[str]:
         """Returns the ids for which there is no room."""
@@ -98,6 +136,14 @@ class Intake:
                 "the inbox is full, so requests get no review: raise inbox.max_megabytes",
                 requests=by_queue.total(),
             )
+
+
+def _dated(
+    ids: Sequence[str], stamps: Sequence[float], since: float, now: float
+) -> dict[str, float]:
+    """Each id with the last of its stamps, unless that is from before `since`."""
+    last = dict(zip(ids, stamps, strict=True))
+    return {id: min(stamp, now) for id, stamp in last.items() if stamp > since}
 
 
 def _held_answers(

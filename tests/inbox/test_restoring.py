@@ -1,0 +1,76 @@
+"""What a rebuild puts back in an inbox whose store has lost writes."""
+
+import json
+import math
+
+from monitor.config.base import HOUR
+from monitor.routing.past import PastDecisions
+from tests.inbox.support import pet, unsure
+from tests.support import NOW, batch_of
+
+
+def lose(office, *ids):
+    office.run(office.inbox.records.update(ids, lambda id, review: None))
+
+
+def rebuild(office, *events, stamp=NOW):
+    past = PastDecisions(-math.inf)
+    for escalation in office.escalations:
+        past.add(json.dumps(escalation).encode(), NOW)
+    batch = batch_of(events, office.settings, stamp)
+    office.run(office.processor.process(batch, office.now, past=past))
+
+
+def test_lost_requests_come_back_as_they_were_though_their_shard_still_counts_them(office):
+    office = office()
+    events = [unsure("a", context={"q": "Capital?"}), pet("b"), unsure("c"), unsure("sure", 0.99)]
+    before = office.take(*events).get("/v1/reviews")
+    lose(office, "a", "b")
+    office.wait(HOUR)
+    rebuild(office, pet("b", probs=(2, 2, 2)), *events, events[0])
+    assert office.get("/v1/reviews") == before
+    office.judge("b", 422, label="cow")
+    office.judge("b", label="dog")
+    assert office.reviewed() == (1, 1)
+
+
+def test_only_what_was_escalated_comes_back_whatever_would_be_now(office):
+    office = office(queues={"default": {"reviews_per_hour": 1}})
+    events = [unsure("first", 0.1), unsure("over-budget", 0.2)]
+    assert office.take(*events).waiting() == ["first"]
+    lose(office, "first")
+    rebuild(office, *events, unsure("never-sent", 0.01))
+    assert office.waiting() == ["first"]
+
+
+def test_a_lost_verdict_comes_back_from_its_label_in_either_order(office):
+    office = office()
+    events = [pet("a"), pet("b"), pet("kept")]
+    office.take(*events)
+    for id in ("a", "b", "kept"):
+        office.judge(id, label="dog", reviewer="ann")
+    kept, (first, *others) = office.outcome("kept"), list(office.published)
+    lose(office, "a", "b")
+    office.wait(60)
+    for some in ([first], events, others):
+        rebuild(office, *some)
+    assert office.waiting() == []
+    for outcome in map(office.outcome, "ab"):
+        assert (outcome["status"], outcome["label"]) == ("reviewed", "dog")
+    assert office.outcome("kept") == kept
+    assert len(office.published) == 3
+
+
+def test_a_rebuild_gives_no_request_longer_and_reopens_none_that_has_expired(office):
+    office = office(join={"horizon": "1h"}, inbox={"retention": "2h"})
+    office.take(unsure("a"))
+    lose(office, "a")
+    office.wait(0.9 * HOUR - 1)
+    rebuild(office, unsure("a"))
+    assert office.waiting() == ["a"]
+    office.wait(1)
+    rebuild(office, unsure("a"), stamp=office.now)
+    assert office.outcome("a")["status"] == "expired"
+    office.wait(2 * HOUR)
+    rebuild(office, unsure("a"), {"id": "a", "correct": True, "source": "review"})
+    assert office.stored() == ([], [])
