@@ -12,6 +12,7 @@ from monitor.cli.options import ConfigOption
 from monitor.config import Settings, SettingsError
 from monitor.config.connections import RedisSettings
 from monitor.errors import Fatal, Unavailable
+from monitor.outputs.numbers import counted
 from monitor.store import migration
 from monitor.store.redis import RedisStore
 from monitor.store.redis_connection import RedisConnection
@@ -66,6 +67,8 @@ async def _copy(old: Settings, new: Settings) -> None:
         connection = RedisConnection(new.redis)
         stack.push_async_callback(connection.close)
         target = await migration.migrate(source, connection, new, copied)
-        say(f"Copied {keys:,} keys into {len(target.shards)} shard(s). Start the workers on them.")
-        for number, (slot, node) in enumerate((await target.placement()).items()):
-            say(f"Shard {number} is in slot {slot}, on {node}.")
+        shards = counted(len(target.shards), "shard")
+        say(f"Copied {keys:,} keys into {shards}. Start the workers on the new settings.")
+        if connection.is_cluster:
+            for number, (slot, node) in enumerate((await target.placement()).items()):
+                say(f"Shard {number} is in slot {slot}, on {node}.")

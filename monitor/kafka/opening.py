@@ -108,7 +108,9 @@ class Opener:
         if not plan.incomplete:
             return 0.0
         if move and plan.position == move.offset:
-            return move.time
+            # The shard has forgotten the requests from before the move, so their repeats count
+            # again for as long as it would have known them.
+            return move.time + self._settings.join.horizon
         if plan.position > extent.start:
             return time.time() - self._settings.join.horizon
         oldest = await reader.first_since(partition, 0)

@@ -23,6 +23,7 @@ class RedisProbe:
         self._store, self._health, self._metrics = store, health, metrics
         self._policy: str | None = None
         self._placement: dict[int, str] = {}
+        self._behind: list[int] = []
 
     async def run(self) -> None:
         """Check every second, until cancelled."""
@@ -36,8 +37,7 @@ class RedisProbe:
             self._metrics.state_lost.set(rebuild.time if rebuild else 0)
             if len(self._store.shards) > 1:
                 self._note_placement(await self._store.placement())
-                self._metrics.shards_behind.set(behind := len(await self._store.behind()))
-                self._health.lacks(SHARD_BEHIND, behind > 0)
+                self._note_behind(await self._store.behind())
             with suppress(StoreUnavailable):  # An ACL may forbid INFO.
                 info = await self._store.info()
                 self._metrics.redis_memory.set(info.used_bytes)
@@ -57,6 +57,13 @@ class RedisProbe:
         if placement != self._placement:
             log.info("the shards are in these slots, on these nodes", shards=placement)
         self._placement = placement
+
+    def _note_behind(self, shards: list[int]) -> None:
+        self._metrics.shards_behind.set(len(shards))
+        self._health.lacks(SHARD_BEHIND, bool(shards))
+        if shards and shards != self._behind:
+            log.warning(SHARD_BEHIND, shards=shards)
+        self._behind = shards
 
     def _note_policy(self, policy: str) -> None:
         self._metrics.reveal(self._metrics.redis_may_evict, policy != SAFE_POLICY)

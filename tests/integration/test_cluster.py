@@ -1,5 +1,6 @@
 """Real workers on a real cluster. `test_chaos.py` has its failures under load."""
 
+import json
 import re
 import time
 from datetime import datetime
@@ -12,6 +13,7 @@ from monitor.store.redis_keys import ShardKeys, shard_tags
 from tests.integration.upgrade import traffic
 from tests.kafka.support import predictions
 from tests.services import wait_for
+from tests.services.cluster import RedisCluster
 from tests.services.deployment import MONITOR
 from tests.services.released import released
 from tests.services.reports import differences
@@ -51,7 +53,7 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
     }
     for options, remedy in mistakes.items():
         assert remedy in deployment.run("migrate", *options, check=False).stderr
-    assert "into 3 shard(s)" in deployment.run("migrate", "--from", redis_url).stdout
+    assert "into 3 shards." in deployment.run("migrate", "--from", redis_url).stdout
     changed = differences(report, deployment.report())
     assert [line for line in changed if not re.search("/(time|until): ", line)] == []
     assert deployment.run("baseline", "export", "watched").stdout == learnt
@@ -91,13 +93,14 @@ def test_a_rebuild_counts_nothing_from_before_a_move_and_says_so(deploy, kafka, 
             wait_for(lambda: all(client.hgetall(key) == wanted for key in offsets), "the rebuild")
         report = deployment.report()
         since = datetime.fromisoformat(report["complete_since"]).timestamp()
-        return report["events"]["predictions"], report["models"]["m"]["labelled"], since > moved - 1
+        return report["events"]["predictions"], report["models"]["m"]["labelled"], since > doubted
 
     deployment = deploy(kafka__partitions=2, worker__rebuild=rebuild)
     worker = deployment.worker()
     send(range(60))
     worker.stop()
     prefix, moved = f"{deployment.name}-moved", time.time()
+    doubted = moved + 24 * 3600 - 1  # A repeat of a forgotten request counts for a whole horizon.
     deployment.settings |= {"redis__prefix": prefix, "redis__shards": 3}
     deployment.run("migrate", "--from", redis_url, "--from-prefix", deployment.name)
     worker = deployment.worker()
@@ -109,8 +112,30 @@ def test_a_rebuild_counts_nothing_from_before_a_move_and_says_so(deploy, kafka, 
     worker.stop()
     empty(0)
     assert ["lost writes" in each["cause"] for each in deployment.report()["blind"]] == [True]
+    assert "lost writes" in "".join(deployment.run("report").stdout.splitlines()[:4])
     deployment.worker()
     assert counted() == (40, 40, True)
+
+
+def test_a_failover_of_shard_0_keeps_the_reviews_of_every_shard(deploy, tmp_path):
+    def inbox():
+        reviews = json.loads(worker.get("/v1/reviews?limit=100")[1]).get("reviews", [])
+        return sorted(int(review["id"]) for review in reviews)
+
+    def send(ids):
+        deployment.produce("predictions", predictions(ids))
+        deployment.produce("labels", [{"id": ids[0], "correct": True, "source": "review"}])
+        deployment.drain()
+
+    with RedisCluster(tmp_path / "cluster", replicas=True) as cluster:
+        settings = {"redis__cluster": True, "inbox__enabled": True, "kafka__partitions": 2}
+        deployment = deploy(redis_url=cluster.url, **settings)
+        worker = deployment.worker()
+        send(range(10))
+        cluster.fail_over(ShardKeys(deployment.name).slot, lambda: send(range(10, 40)))
+        wait_for(lambda: worker.metric("monitor_worker_rebuilt_messages_total") == 31, "a rebuild")
+        assert inbox() == [*range(1, 10), *range(11, 40)]
+        assert len(deployment.read("escalations")) == 40
 
 
 def test_shards_that_stand_apart_all_restart_on_a_recreated_topic(deploy, kafka, redis_cluster):

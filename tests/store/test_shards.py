@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import redis
 from redis.crc import key_slot
+from structlog.testing import capture_logs
 
 from monitor.errors import Fatal
 from monitor.kafka.metrics import WorkerMetrics
@@ -138,7 +139,10 @@ def test_the_page_is_blind_while_a_shard_is_behind(redis_url):
             probe = RedisProbe(run.store, health, metrics)
             await run.count()
             empty()
-            await probe.check()
+            with capture_logs() as logged:
+                await probe.check()
+                await probe.check()
+            assert [e["shards"] for e in logged if "lost writes" in e["event"]] == [[1]]
             assert ["lost writes" in each.cause for each in health.blind()] == [True]
             assert metrics.registry.get_sample_value("monitor_worker_shards_behind") == 1
             await run.count()

@@ -70,6 +70,7 @@ def _heading(snapshot: Snapshot) -> RenderableType:
         Text.assemble(("Confidence report", "bold"), plain(f" · {scope.title(snapshot)}")),
         Text(" · ".join(scope.counts(snapshot)), "dim"),
     ]
+    lines += (plain(f"The monitor is blind: {each.cause}.", "yellow") for each in snapshot.blind)
     if snapshot.rebuilt and snapshot.rebuilt.complete_since > 0:
         since = moment(snapshot.rebuilt.complete_since)
         lines.append(Text(f"Redis was rebuilt: figures are whole only from {since} UTC.", "yellow"))
