@@ -13,6 +13,7 @@ from monitor.join.matching import predictions_by, was_counted
 from monitor.join.predictions import add_tags, labels_apart, prediction_entries
 from monitor.join.records import Entries
 from monitor.routing import by_client
+from monitor.routing.escalations import Escalation, escalations
 from monitor.routing.policy import Policy
 from monitor.routing.route import Routes, route
 from monitor.scoring.columns import floats
@@ -55,6 +56,11 @@ class ScoredBatch:
         ids = self.scores.ids + self.labels.ids
         ids += map(groups.record_id, set(self.groups[self.groups > 0].tolist()))
         return ids if len(unique := set(ids)) == len(ids) else list(unique)
+
+    def escalations(self, reasons: Ints, rows: Ints) -> list[Escalation]:
+        events = escalations(self.scores, self.routes, reasons, rows)
+        by_client.reword(events, rows, self.scores, self.client_held)
+        return events
 
     def is_repeat(self, row: int, loaded: Mapping[str, bytes]) -> bool:
         """Whether a row's model and version have already been counted for its request."""

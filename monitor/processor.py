@@ -2,28 +2,26 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Protocol
 
 import numpy as np
 
 from monitor.config import Settings
 from monitor.events import Batch, Label, Origin, Reject, Rows
-from monitor.join.predictions import as_counted
-from monitor.join.records import Entries
 from monitor.prepare import ScoredBatch, prepare
+from monitor.review_intake import ReviewIntake, restore_reviews
 from monitor.routing import budget, by_client
 from monitor.routing.budget import Reserve
-from monitor.routing.escalations import Escalation, escalations, event_ids
+from monitor.routing.escalations import Escalation, event_ids
 from monitor.routing.past import PastDecisions
 from monitor.routing.policy import Policy
 from monitor.routing.reasons import Reason, reason_bits
 from monitor.scoring.scores import Scores
 from monitor.stats.grid import Bools, Floats, Ints
 from monitor.step import CountedRows, step
-from monitor.store import Position, Shard, Store
+from monitor.store import OffsetMoved, Position, Shard, Store, StoreUnavailable
 from monitor.store.change import Change, Loaded
 from monitor.store.turns import Turns
 from monitor.sums import defaults
@@ -41,36 +39,12 @@ class TooHeavy(Exception):
         self.weight = weight
 
 
-class ReviewIntake(Protocol):
-    """The inbox, as the processor sees it."""
-
-    async def take(
-        self,
-        escalations: Sequence[Escalation],
-        predictions: Entries,
-        labels: Rows[Label],
-        now: float,
-    ) -> None:
-        """Keep a batch's escalations, each with its prediction's entry, and note its labels.
-
-        It is called before each try at a commit, and may raise `Unavailable`.
-        """
-
-    async def restore(
-        self,
-        escalations: Sequence[Escalation],
-        predictions: Entries,
-        stamps: Sequence[float],
-        labels: Rows[Label],
-        now: float,
-    ) -> None:
-        """The same for a rebuild, which gives the stamp of each escalation's prediction too."""
-
-
 class SendOnce:
     """Sends one batch's outputs, so that a retry neither repeats nor contradicts any."""
 
     def __init__(self, send: Send) -> None:
+        #: Whether the store failed during a try, and so may have lost what that try wrote.
+        self.interrupted = False
         self._send = send
         self._event_ids: set[str] = set()
         self._refused: set[Origin] = set()
@@ -159,9 +133,6 @@ class Processor:
         the same `send`. Calls for different partitions may overlap.
         """
         policy = self.policy
-        if self.reviews and past:
-            # It takes the whole batch, since shard 0 may have lost the reviews of every share.
-            await _restore(self.reviews, prepare(batch, policy, now), batch.labels, past)
 
         async def count(shard: Shard, share: Batch) -> Receipt:
             scored = prepare(share, policy, now, self._replayed)
@@ -170,7 +141,23 @@ class Processor:
                     shard, scored, ids, share.labels, position, send, past, most_weight
                 )
 
-        return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
+        async def restore() -> None:
+            """Shard 0 may have lost the reviews of shares that won't be counted again."""
+            if self.reviews and (earlier := past or send):
+                scored = prepare(batch, policy, now, self._replayed)
+                reasons = earlier.reasons(scored.scores)
+                await restore_reviews(self.reviews, scored, reasons, batch.labels)
+
+        if past or (send and send.interrupted):
+            await restore()
+        try:
+            return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
+        except (StoreUnavailable, OffsetMoved) as error:
+            if send:
+                send.interrupted = True
+            if isinstance(error, OffsetMoved):  # No further try will come.
+                await restore()
+            raise
 
     async def _count(
         self,
@@ -194,7 +181,7 @@ class Processor:
                 raise TooHeavy(weight)
             events = []
             if self._escalates and not past:
-                events = _events(scored, reasons, stepped.escalated)
+                events = scored.escalations(reasons, stepped.escalated)
             if send and not past:
                 await send(events, stepped.rejects)
             if self.reviews and not past:
@@ -211,25 +198,6 @@ class Processor:
                     weight,
                 )
             retries += 1
-
-
-def _events(batch: ScoredBatch, reasons: Ints, rows: Ints) -> list[Escalation]:
-    events = escalations(batch.scores, batch.routes, reasons, rows)
-    by_client.reword(events, rows, batch.scores, batch.client_held)
-    return events
-
-
-async def _restore(
-    reviews: ReviewIntake, batch: ScoredBatch, labels: Rows[Label], past: PastDecisions
-) -> None:
-    """Give the inbox what the first pass gave it for a batch."""
-    escalated, reasons = past.look_up(batch.scores)
-    escalated[list(batch.scores.refused)] = False
-    rows = np.flatnonzero(escalated & ~batch.carried)
-    # The inbox only grades these entries, so they need no stream.
-    entries = as_counted(batch.entries, np.zeros_like(reasons), reasons, batch.carried).take(rows)
-    stamps = batch.stamps[rows].tolist()
-    await reviews.restore(_events(batch, reasons, rows), entries, stamps, labels, batch.now)
 
 
 def _weight(ids: list[str], change: Change) -> int:
@@ -265,7 +233,8 @@ async def _decide(
         await _retake(batch, reserve, sent)
         spent = await _spend(batch, loaded, reserve, needs_place & (sent == 0), batch.clock)
         return np.where(sent, sent, spent)
-    escalated, reasons = past.look_up(batch.scores)
+    reasons = past.reasons(batch.scores)
+    escalated = reasons > 0
     # Shadow traffic left no escalations to read, and those of carried predictions are too old.
     unsent = (routes.shadow | batch.carried) & ~escalated
     unknown = (batch.stamps < past.complete_since) & ~escalated & ~unsent

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.demo.traffic import Traffic, is_left_for_the_user
 from monitor.events import Label, Reject, Role, Rows
 from monitor.join.records import Entries
-from monitor.processor import ReviewIntake
+from monitor.review_intake import ReviewIntake
 from monitor.routing.escalations import Escalation
 from monitor.serve.inputs import InputLog
 from monitor.service.messages import Incoming, Message, OutgoingEvent, Partition, Sink
@@ -53,6 +53,9 @@ class LeftForTheUser:
         own = [row for row, label in enumerate(labels.events) if is_left_for_the_user(label["id"])]
         left = [escalations[row] for row in rows.tolist()]
         await self._intake.take(left, predictions.take(rows), labels.take(own), now)
+
+    async def restore(self, *_: object) -> None:
+        """The demo's store is in memory, and loses no writes."""
 
 
 class Reviewers:

@@ -19,7 +19,7 @@ from monitor.routing.escalations import event_ids
 from monitor.routing.policy import ReviewQueue
 from monitor.routing.reasons import Reason, reason_bits
 from monitor.scoring.scores import Scores
-from monitor.stats.grid import Bools, Ints
+from monitor.stats.grid import Ints
 
 
 class _Sent(msgspec.Struct):
@@ -71,15 +71,14 @@ class PastDecisions:
         )
         await budget.retake(given, settings, reserve)
 
-    def look_up(self, scores: Scores) -> tuple[Bools, Ints]:
-        """Which rows were escalated, and each row's reasons, or 0."""
+    def reasons(self, scores: Scores) -> Ints:
+        """The reasons with which each row was escalated, or 0."""
         keys, reasons = self._index
         if not len(keys):
-            return np.zeros(scores.size, dtype=bool), np.zeros(scores.size, dtype=np.intp)
+            return np.zeros(scores.size, dtype=np.intp)
         wanted = np.fromiter(map(_key, event_ids(scores)), np.uint64, scores.size)
         at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        found = keys[at] == wanted
-        return found, reasons[at] * found
+        return np.where(keys[at] == wanted, reasons[at], 0)
 
     @cached_property
     def _index(self) -> tuple[NDArray[np.uint64], Ints]:

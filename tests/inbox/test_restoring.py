@@ -3,8 +3,13 @@
 import json
 import math
 
+import pytest
+
 from monitor.config.base import HOUR
+from monitor.events import Batch
+from monitor.processor import SendOnce
 from monitor.routing.past import PastDecisions
+from monitor.store import OffsetMoved, StoreUnavailable
 from tests.inbox.support import pet, unsure
 from tests.support import NOW, batch_of
 
@@ -32,6 +37,30 @@ def test_lost_requests_come_back_as_they_were_though_their_shard_still_counts_th
     office.judge("b", 422, label="cow")
     office.judge("b", label="dog")
     assert office.reviewed() == (1, 1)
+
+
+@pytest.mark.parametrize("failure", [StoreUnavailable("down"), OffsetMoved(0)])
+def test_a_batch_in_flight_at_a_failover_keeps_the_reviews_of_a_finished_share(
+    office, monkeypatch, failure
+):
+    async def one_share_commits(batch, position, count):
+        if failed:
+            return [await count(office.figures, Batch())]
+        failed.append(await count(office.figures, batch))
+        await office.inbox.records.update(["a"], lambda id, review: None)
+        raise failure
+
+    async def sink(escalations, rejects):
+        pass
+
+    office, failed, send = office(), [], SendOnce(sink)
+    monkeypatch.setattr(office.figures, "by_share", one_share_commits)
+    batch = batch_of([unsure("a"), unsure("sure", 0.99)], office.settings)
+    with pytest.raises(type(failure)):
+        office.run(office.processor.process(batch, NOW, send=send))
+    if isinstance(failure, StoreUnavailable):
+        office.run(office.processor.process(batch, NOW, send=send))
+    assert office.waiting() == ["a"]
 
 
 def test_only_what_was_escalated_comes_back_whatever_would_be_now(office):
