@@ -141,23 +141,29 @@ class Processor:
                     shard, scored, ids, share.labels, position, send, past, most_weight
                 )
 
+        if not (reviews := self.reviews):
+            return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
+
         async def restore() -> None:
             """Shard 0 may have lost the reviews of shares that won't be counted again."""
-            if self.reviews and (earlier := past or send):
+            if earlier := past or send:
                 scored = prepare(batch, policy, now, self._replayed)
-                reasons = earlier.reasons(scored.scores)
-                await restore_reviews(self.reviews, scored, reasons, batch.labels)
+                await restore_reviews(reviews, scored, earlier.reasons(scored.scores), batch.labels)
 
-        if past or (send and send.interrupted):
-            await restore()
         try:
-            return reduce(Receipt.__add__, await self.store.by_share(batch, position, count))
+            node = await self.store.first_node()
+            if past or (send and send.interrupted):
+                await restore()
+            receipts = await self.store.by_share(batch, position, count)
+            if await self.store.first_node() != node:
+                await restore()
         except (StoreUnavailable, OffsetMoved) as error:
             if send:
                 send.interrupted = True
             if isinstance(error, OffsetMoved):  # No further try will come.
                 await restore()
             raise
+        return reduce(Receipt.__add__, receipts)
 
     async def _count(
         self,

@@ -129,6 +129,9 @@ class Store(_ReadsAndReserves, Protocol):
     async def mark_moved(self, partition: str, move: Move) -> None:
         """Have every shard remember it. A store of one shard needn't."""
 
+    async def first_node(self) -> str:
+        """Where shard 0 was last found. A cluster's client follows it elsewhere with no error."""
+
     async def catalog(self) -> Catalog:
         """Every stream that has sums, retired or not."""
 

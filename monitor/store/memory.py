@@ -123,6 +123,9 @@ class MemoryStore:
     async def mark_moved(self, partition: str, move: Move) -> None:
         pass
 
+    async def first_node(self) -> str:
+        return ""
+
     async def catalog(self) -> Catalog:
         return self._catalog
 

@@ -69,6 +69,9 @@ class RedisStore:
         """Each shard's slot, with the address of its node."""
         return {s.keys.slot: await self.connection.node_of(s.keys.meta) for s in self.shards}
 
+    async def first_node(self) -> str:
+        return await self.connection.node_of(self._first.keys.meta)
+
     async def by_share(
         self, batch: Batch, position: Position | None, count: CountShare[T]
     ) -> list[T]:

@@ -46,8 +46,11 @@ def test_the_releases_store_moves_to_a_cluster_with_its_totals_and_baselines(
 
     url = as_the_manuals_user(redis_cluster, deployment.name)
     deployment.settings |= {"redis__url": url, "redis__cluster": True}
+    # The node that has the prefix's slot answers as a single Redis would.
+    own = redis_cluster.primary_of(ShardKeys(deployment.name).slot)
+    other = next(node for node in redis_cluster.primaries() if node is not own)
     mistakes = {
-        ("--from", url): "so give --from-cluster",
+        ("--from", other.url): "so give --from-cluster",
         ("--from", redis_url, "--from-cluster"): "so don't give --from-cluster",
         ("--from", "127.0.0.1:1"): "--from must look like",
     }
@@ -108,6 +111,8 @@ def test_a_rebuild_counts_nothing_from_before_a_move_and_says_so(deploy, kafka, 
     for shard in (1, 2):
         empty(shard)
         assert counted() == (100, 100, True)
+    assert "calibrated again" in " ".join(deployment.run("report").stdout.split())
+    wait_for(lambda: "calibrated again" in worker.get("/")[1], "the page's notice")
 
     worker.stop()
     empty(0)
@@ -136,6 +141,17 @@ def test_a_failover_of_shard_0_keeps_the_reviews_of_every_shard(deploy, tmp_path
         wait_for(lambda: worker.metric("monitor_worker_rebuilt_messages_total") == 31, "a rebuild")
         assert inbox() == [*range(1, 10), *range(11, 40)]
         assert len(deployment.read("escalations")) == 40
+
+        def send_while_shard_1_waits():
+            """Shard 0 commits last, so it loses only what the others put in the inbox."""
+            node = cluster.primary_of(ShardKeys(shard_tags(deployment.name, 3)[1]).slot)
+            node.client().execute_command("CLIENT", "PAUSE", 2_000, "WRITE")
+            deployment.produce("predictions", predictions(range(40, 70)))
+            wait_for(lambda: len(inbox()) > 38, "the first reviews", every=0.02)
+
+        cluster.fail_over(ShardKeys(deployment.name).slot, send_while_shard_1_waits)
+        deployment.drain()
+        assert inbox() == [*range(1, 10), *range(11, 70)]
 
 
 def test_shards_that_stand_apart_all_restart_on_a_recreated_topic(deploy, kafka, redis_cluster):
