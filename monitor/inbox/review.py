@@ -89,7 +89,8 @@ class Review(msgspec.Struct, omit_defaults=True):
     @property
     def lead(self) -> HeldAnswer:
         """The answer that gives it its queue and its place: the costliest that was held back."""
-        return max(self.answers, key=attrgetter("held", "cost"))
+        # Ties go by name, so that the order in which the answers came doesn't matter.
+        return min(self.answers, key=lambda a: (not a.held, -a.cost, a.model, a.event_id))
 
     def leased_to_other(self, holder: str, now: float) -> ReviewLease | None:
         lease = self.lease

@@ -81,9 +81,9 @@ class InboxRoutes:
         event_id = request.match_info["event_id"]
         review = await self._inbox.judge(event_id, self._reviewer(request, body), opinion)
         if review.unpublished and not review.draft:
-            # The verdict is stored, so its labels will go out whatever happens here.
+            # The verdict is stored, so an outage here only delays its labels.
             with suppress(Unavailable):
-                review = (await self._chores.do([review.id]))[review.id] or review
+                review = _still_judged(review, (await self._chores.do([review.id]))[review.id])
         waits = review.draft or review.unpublished
         return _json(views.outcome(review), 202 if waits else 200)
 
@@ -144,6 +144,14 @@ class InboxRoutes:
     def _named(self, request: web.Request) -> str | None:
         name = self._access.reviewer(request)
         return name and name.encode(errors="replace").decode()[:MAX_NAME_LENGTH]
+
+
+def _still_judged(judged: Review, stored: Review | None) -> Review:
+    """The stored review, unless a failover has lost the verdict that was just given."""
+    given, kept = judged.verdict, stored and stored.verdict
+    if not (stored and kept) or (given and kept.time < given.time):
+        raise ReviewRefused(503, "Redis failed over, and lost this verdict. Give it again.")
+    return stored
 
 
 def _json(document: views.Json, status: int = 200) -> web.Response:

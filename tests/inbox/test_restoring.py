@@ -63,6 +63,29 @@ def test_a_batch_in_flight_at_a_failover_keeps_the_reviews_of_a_finished_share(
     assert office.waiting() == ["a"]
 
 
+def test_a_verdict_that_is_lost_as_it_is_given_is_not_acknowledged(office, monkeypatch):
+    async def after_a_failover(ids):
+        await office.inbox.records.update(ids, lambda id, review: unjudged)
+        return await do(ids)
+
+    office = office().take(pet("a"))
+    unjudged, do = office.run(office.inbox.find("a")), office.chores.do
+    monkeypatch.setattr(office.chores, "do", after_a_failover)
+    assert "lost this verdict" in office.judge("a", 503, label="dog")["error"]
+    monkeypatch.undo()
+    office.judge("a", label="dog")
+    assert office.reviewed() == (1, 1)
+
+
+def test_an_outcome_is_the_same_in_whatever_order_its_answers_come_back(office):
+    office = office()
+    events = [unsure("a", model="m"), unsure("a", model="n", answer="Lyon")]
+    before = office.take(*events).judge("a", label="Lyon")
+    lose(office, "a")
+    rebuild(office, *events[::-1], *office.published)
+    assert office.outcome("a") == before
+
+
 def test_only_what_was_escalated_comes_back_whatever_would_be_now(office):
     office = office(queues={"default": {"reviews_per_hour": 1}})
     events = [unsure("first", 0.1), unsure("over-budget", 0.2)]
