@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from monitor.evaluation.snapshot import Snapshot
-from monitor.outputs.dates import Dates
+from monitor.outputs.dates import Dates, moment
 from monitor.outputs.numbers import counted
 from monitor.sums.buckets import ALL
 
@@ -16,6 +16,16 @@ def title(snapshot: Snapshot) -> str:
         whole = "all time" if snapshot.dated else "all rows"
         return " · ".join([*names, whole if names else "everything seen"])
     return " · ".join([*names, _period(snapshot)])
+
+
+def hindsight(snapshot: Snapshot) -> str | None:
+    """The calibration that a request met is not kept, so a rebuild can't repeat it."""
+    if not (snapshot.rebuilt and snapshot.rebuilt.time):
+        return None
+    return (
+        f"Requests before {moment(snapshot.rebuilt.time)} UTC may have been calibrated again in a "
+        "rebuild, which changes their figures for holding on calibrated confidence."
+    )
 
 
 def _period(snapshot: Snapshot) -> str:

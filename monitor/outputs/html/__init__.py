@@ -48,6 +48,7 @@ def render(snapshot: Snapshot, timelines: Timelines, live: Live | None = None) -
     return _template().render(
         snapshot=snapshot,
         title=scope.title(snapshot),
+        hindsight=scope.hindsight(snapshot),
         counts=list(scope.counts(snapshot)),
         dates=Dates.of(snapshot),
         models=sections(snapshot, timelines),

@@ -98,7 +98,8 @@ class JsonReport(ReportPart):
     withheld: str | None
     """If `GET /v1/report` leaves out the tags and ids of requests, how to see them."""
     complete_since: str | None
-    """After a rebuild, the time from which the figures are complete. 1970 means always."""
+    """After a rebuild, the time from which the figures are complete. 1970 means always.
+    Rebuilt requests were calibrated again, which changes the `*_calibrated` figures."""
     events: EventsReport
     """Counts of the events that were read."""
     unjoined_labels: UnjoinedLabelsReport

@@ -74,6 +74,8 @@ def _heading(snapshot: Snapshot) -> RenderableType:
     if snapshot.rebuilt and snapshot.rebuilt.complete_since > 0:
         since = moment(snapshot.rebuilt.complete_since)
         lines.append(Text(f"Redis was rebuilt: figures are whole only from {since} UTC.", "yellow"))
+    if hindsight := scope.hindsight(snapshot):
+        lines.append(Text(hindsight, "yellow"))
     if snapshot.labels_lost:
         lost = counted(snapshot.labels_lost, "label")
         lines.append(Text(f"The figures lack {lost}, read too late to be joined.", "yellow"))
