@@ -146,6 +146,8 @@ class RedisShard:
         return [await self.connection.run("SCARD", self.keys.queue_hour(q)) for q in queue_hours]
 
     async def journal(self, before: float) -> list[Bucket]:
+        # A bucket that was compacted after the drift tests had read it would void their step.
+        await self.compactions.done()
         names = await self.connection.run("ZRANGEBYSCORE", self.keys.journal, "-inf", f"({before}")
         closed = [named_bucket(name.decode()) for name in names]
         return sorted(closed, key=lambda bucket: (bucket.start, bucket.stream))
