@@ -23,6 +23,7 @@ from monitor.inputs.registry.values import (
     from_float32s,
 )
 
+_TOO_DEEP = f"the message is nested over {MAX_DEPTH} levels deep"
 _PER_SECOND = {
     f"{zone}timestamp-{unit}": 1_000**power
     for zone in ("", "local-")
@@ -78,6 +79,8 @@ def _read(schema: Any, body: bytes) -> Any:
         document = schemaless_reader(stream, schema)
     except Refusal:
         raise
+    except RecursionError:  # From release 1.15, fastavro's own limit may come just before ours.
+        raise Refusal("limit", _TOO_DEEP) from None
     except Exception as error:  # Bad bytes raise many kinds, and their text may quote a value.
         detail = f"the Avro doesn't fit its schema ({type(error).__name__})"
         raise Refusal("format", detail) from None
@@ -97,8 +100,8 @@ def _refused(why: str) -> dict[str, Any]:
 class _Rewriter:
     """Makes a schema for the same bytes that uses our logical types, and is safe on any input.
 
-    fastavro has no limits of its own. It would follow a recursive type until the process crashed,
-    so each named type is defined anew for each depth, down to the limit. And it would believe that
+    Older releases of fastavro would follow a recursive type until the process crashed, so each
+    named type is defined anew for each depth, down to the limit. And fastavro would believe that
     an array has billions of items if they take no bytes, so such an array must be empty.
     """
 
@@ -116,7 +119,7 @@ class _Rewriter:
         if kind in self._named:
             return self.rewritten(kind, depth)
         if depth > MAX_DEPTH:
-            return _refused(f"the message is nested over {MAX_DEPTH} levels deep")
+            return _refused(_TOO_DEEP)
         if kind == "map":
             return {"type": kind, "values": self.rewritten(schema["values"], depth + 1)}
         if kind == "array" and schema["items"] == "float":

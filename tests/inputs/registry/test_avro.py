@@ -1,6 +1,7 @@
 """Avro's types, its evolving schemas, and bytes that would hang or crash a reader."""
 
 import json
+import re
 from contextlib import nullcontext
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -136,7 +137,7 @@ def test_a_format_and_a_mapping_follow_the_codec(topic):
         ({"type": "map", "values": "null"}, HUGE, "doesn't fit"),
         (array("null"), HUGE, "no content"),
         (array(record("Empty", a="null", b=record("Inner"))), HUGE, "no content"),
-        (array({"type": "fixed", "name": "F", "size": 0}), HUGE, "no content"),
+        (array({"type": "fixed", "name": "F", "size": 0}), HUGE, "no content|fixed size"),
         (record("Link", next=("Link",)), b"\x02" * 1_000_000, "nested over 100"),
         (record("Tree", below=array("Tree")), b"\x02" * 1_000_000, "nested over 100"),
         (record("Loop", again="Loop"), b"", "nested over 100"),
@@ -150,7 +151,7 @@ def test_a_format_and_a_mapping_follow_the_codec(topic):
     ids=lambda value: str(value)[:20],
 )
 def test_absurd_lengths_and_depths_are_refused(topic, kind, tail, detail):
-    assert detail in topic.one(topic.frame(prediction(context=kind)) + BODY + tail)
+    assert re.search(detail, topic.one(topic.frame(prediction(context=kind)) + BODY + tail))
 
 
 def test_a_recursive_type_is_read_within_the_limit(topic):
