@@ -90,7 +90,14 @@ async def test_the_socket_gives_what_the_store_gives(tmp_path):
             assert await getattr(remote, name)(*arguments) == await getattr(own, name)(*arguments)
         assert await remote.swap("e", None, b"", consumed=consumed)
         assert journal and await own.journal(float("inf")) == []
-    for_counting = {"by_share", "shard_offsets", "mark_rebuilt", "moved", "mark_moved"}
+    for_counting = {
+        "by_share",
+        "first_node",
+        "shard_offsets",
+        "mark_rebuilt",
+        "moved",
+        "mark_moved",
+    }
     methods = {name for name in vars(Store) if not name.startswith("_")}
     assert {name for name in methods if not hasattr(remote, name)} == for_counting
 
