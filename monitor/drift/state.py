@@ -127,10 +127,12 @@ class Volume:
     predictions: float = 0.0
 
     def add(self, time: float, labels: float, predictions: float) -> None:
-        kept = math.exp(min(self.time - time, 0) / DAY)
-        self.time = time
-        self.labels = self.labels * kept + labels
-        self.predictions = self.predictions * kept + predictions
+        """A step may be late, if its batch waited out an outage."""
+        latest = max(self.time, time)
+        kept, added = math.exp((self.time - latest) / DAY), math.exp((time - latest) / DAY)
+        self.time = latest
+        self.labels = self.labels * kept + labels * added
+        self.predictions = self.predictions * kept + predictions * added
 
     def labels_in(self, seconds: float) -> float:
         """How many labels usually come in so long."""
